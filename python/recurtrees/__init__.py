@@ -1,0 +1,7 @@
+"""Tree ensembles for recurrent events."""
+
+from recurtrees.errors import DataError
+
+__all__ = [
+    "DataError",
+]

@@ -1,0 +1,1 @@
+"""Event tables, validated once and held in one form."""

@@ -1,0 +1,1 @@
+//! Recurrent-event BART: tree MCMC, latent samplers and posterior prediction.

@@ -1,0 +1,16 @@
+//! The only crate that knows Python: it converts arrays, releases the interpreter and calls.
+
+mod bart;
+mod classical;
+mod cohort;
+mod forest;
+mod job;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    bart::register(module)?;
+    classical::register(module)?;
+    forest::register(module)
+}

@@ -1,0 +1,24 @@
+//! What every model shares: follow-up, binned covariates, split rules, random streams and
+//! cancellation.
+
+mod cohort;
+mod monitor;
+mod random;
+mod rule;
+
+pub use cohort::{BinnedCovariate, Spells};
+pub use monitor::Monitor;
+pub use random::{Stream, stream};
+pub use rule::{MISSING, Rule};
+
+/// Why a computation gave no result.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the computation was cancelled")]
+    Cancelled,
+    /// The message names the cause and reaches the user as it is.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
