@@ -1,1 +1,5 @@
 //! Mean cumulative functions, Cox models and scores.
+
+mod concordance;
+
+pub use concordance::{PairCounts, concordance};

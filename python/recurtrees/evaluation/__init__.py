@@ -1,0 +1,1 @@
+"""Scores for any model, from predictions that have not seen the events they are scored against."""

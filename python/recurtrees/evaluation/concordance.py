@@ -1,0 +1,55 @@
+"""How well predictions rank subjects by their event rates."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from recurtrees import _native
+from recurtrees.data.arrays import Floats, spell_arrays
+from recurtrees.data.event_data import EventData
+from recurtrees.errors import DataError
+from recurtrees.runtime import job
+
+
+def observed_rates(data: EventData) -> Floats:
+    """Each subject's events per unit of observed time, stays included."""
+    spells = spell_arrays(data)
+    first = spells.offsets[:-1]
+    # Summing the spells' lengths instead would break ties between equal rates by rounding.
+    gaps = spells.start - np.roll(spells.stop, 1)
+    gaps[first] = 0
+    observed = spells.stop[spells.offsets[1:] - 1] - spells.start[first]
+    observed -= np.add.reduceat(gaps, first)
+    return np.asarray(np.add.reduceat(spells.events, first) / observed)
+
+
+def common_time(data: EventData) -> float:
+    """The one time at which predictions are ranked: the median exit or, if later, the median
+    event time."""
+    event_times = data.spells["stop"].filter(data.spells["event"] > 0)
+    times = (data.subjects["exit"], event_times)
+    return max(float(np.median(values.to_numpy())) for values in times if len(values))
+
+
+def rate_concordance(
+    observed_rates: ArrayLike,
+    predicted: ArrayLike,
+    *,
+    credit_ties: bool = True,
+    threads: int | None = None,
+) -> float:
+    """Of the pairs with different observed rates, the share that `predicted` orders alike.
+
+    Tied predictions earn half, or nothing without `credit_ties`. With no such pair it is 0.5.
+    """
+    observed, scores = _finite("observed_rates", observed_rates), _finite("predicted", predicted)
+    if len(observed) != len(scores):
+        raise DataError(f"There are {len(observed):,} rates but {len(scores):,} predictions.")
+    with job(threads) as running:
+        return _native.concordance(observed, scores, 0.5 if credit_ties else 0.0, running)
+
+
+def _finite(name: str, values: ArrayLike) -> Floats:
+    array = np.asarray(values)
+    if array.ndim != 1 or array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+        raise DataError(f"`{name}` must hold one finite number for each subject.")
+    return np.ascontiguousarray(array, dtype=np.float64)
