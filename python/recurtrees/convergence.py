@@ -20,7 +20,7 @@ LEAST_GEWEKE_DRAWS = 12
 
 def rhat(values: Draws) -> Floats:
     """Rank-normalised split R-hat: the worse of its bulk and folded forms."""
-    if values.shape[1] < LEAST_DRAWS:
+    if values.shape[1] < LEAST_DRAWS or not values.size:
         return np.full(values.shape[2], np.nan)
     halves = _split_chains(values)
     folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
@@ -30,7 +30,7 @@ def rhat(values: Draws) -> Floats:
 
 def ess(values: Draws) -> Floats:
     """Bulk effective sample size, over all chains."""
-    if values.shape[1] < LEAST_DRAWS:
+    if values.shape[1] < LEAST_DRAWS or not values.size:
         return np.full(values.shape[2], np.nan)
     scores = _normal_scores(_split_chains(values))
     _, chains, draws = scores.shape

@@ -12,8 +12,8 @@ import pickle
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -71,7 +71,7 @@ def _apply(function: Callable[[Shared, Task], Result], task: Task, shared: Share
     return function(shared, task)
 
 
-def _as_completed(courier: "_Courier", works: list[Work]) -> Any:
+def _as_completed(courier: "_Courier", works: list[Work]) -> Generator[tuple[int, Any], None, None]:
     if courier.executor is None:
         yield from enumerate(work(courier.shared) for work in works)
         return
@@ -89,10 +89,14 @@ def _as_completed(courier: "_Courier", works: list[Work]) -> Any:
         while pending:
             future = ended.get()
             index, attempt = pending.pop(future)
-            if attempt < MAX_ATTEMPTS and courier.recover(future):
+            try:
+                result = future.result()
+            except Exception as error:
+                if attempt == MAX_ATTEMPTS or not courier.recover(error):
+                    raise
                 submit(index, attempt + 1)
             else:
-                yield index, future.result()
+                yield index, result
     finally:
         for future in pending:
             future.cancel()
@@ -107,7 +111,7 @@ class _Courier:
     def submit(self, work: Work) -> "Future[Any]":
         return self.executor.submit(work, self.shared)  # type: ignore[no-any-return]
 
-    def recover(self, future: "Future[Any]") -> bool:
+    def recover(self, error: Exception) -> bool:
         """Whether the task failed for want of the data, and can now be tried again."""
         return False
 
@@ -130,13 +134,14 @@ class _DaskCourier(_Courier):
     def submit(self, work: Work) -> "Future[Any]":
         if self.scattered.status != "finished":
             self.scattered = self._scatter()
-        future: Future[Any] = self.executor.submit(
-            partial(_open_parcel, work), self.scattered, pure=False
+        # The executor's own futures never end if a result is lost while it is being fetched.
+        future: Future[Any] = self.executor._client.submit(
+            partial(_open_parcel, work), self.scattered, **self.executor._kwargs | {"pure": False}
         )
         return future
 
-    def recover(self, future: "Future[Any]") -> bool:
-        return future.cancelled()
+    def recover(self, error: Exception) -> bool:
+        return isinstance(error, CancelledError) and self.scattered.status != "finished"
 
     def close(self) -> None:
         self.scattered.release()
@@ -170,8 +175,8 @@ class _FileCourier(_Courier):
         future: Future[Any] = self.executor.submit(_with_file, self.path, work)
         return future
 
-    def recover(self, future: "Future[Any]") -> bool:
-        out_of_reach = isinstance(future.exception(), _OutOfReach)
+    def recover(self, error: Exception) -> bool:
+        out_of_reach = isinstance(error, _OutOfReach)
         self.in_reach &= not out_of_reach
         return out_of_reach
 
