@@ -123,7 +123,8 @@ def _autocovariance(traces: Floats) -> Floats:
     draws = traces.shape[-1]
     padded = 1 << (2 * draws - 1).bit_length()
     spectrum = np.fft.rfft(traces - traces.mean(axis=-1, keepdims=True), padded)
-    return np.fft.irfft(spectrum.real**2 + spectrum.imag**2, padded)[..., :draws] / draws
+    sums = np.fft.irfft(spectrum.real**2 + spectrum.imag**2, padded)
+    return np.asarray(sums[..., :draws] / draws)
 
 
 def _autocorrelation_time(correlation: Floats) -> Floats:

@@ -42,7 +42,7 @@ def map_tasks(
     `on_done(result)` runs in this thread as each task ends. A task may run twice when a worker is
     lost, so it must not change its arguments. An error or Ctrl-C cancels the tasks not yet begun.
     """
-    works = [partial(_apply, function, task) for task in tasks]
+    works: list[Work] = [partial(_apply, function, task) for task in tasks]
     results: dict[int, Result] = {}
     with keeping(executor, shared), closing(_as_completed(_courier.get(), works)) as completed:
         for index, result in completed:
@@ -141,7 +141,7 @@ class _DaskCourier(_Courier):
         return future
 
     def recover(self, error: Exception) -> bool:
-        return isinstance(error, CancelledError) and self.scattered.status != "finished"
+        return isinstance(error, CancelledError)
 
     def close(self) -> None:
         self.scattered.release()

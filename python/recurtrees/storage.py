@@ -167,7 +167,7 @@ def _describe(value: object, blocks: _Blocks) -> object:
     return ["object", tag, _describe(fields, blocks)]
 
 
-def _restore(description: object, blocks: Bins) -> Any:
+def _restore(description: Any, blocks: Bins) -> Any:
     match description:
         case None | bool() | int() | float() | str():
             return description
