@@ -17,7 +17,7 @@ from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecu
 from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
 from recurtrees.errors import DataError
@@ -87,7 +87,11 @@ def _as_completed(courier: "_Courier", works: list[Work]) -> Generator[tuple[int
         for index in range(len(works)):
             submit(index, 1)
         while pending:
-            future = ended.get()
+            try:
+                # Once Polars is imported, Ctrl-C does not interrupt a wait that has no timeout.
+                future = ended.get(timeout=0.1)
+            except Empty:
+                continue
             index, attempt = pending.pop(future)
             try:
                 result = future.result()

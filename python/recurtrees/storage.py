@@ -37,6 +37,7 @@ MALFORMED = ValueError, TypeError, LookupError, OSError, RecursionError, pl.exce
 # The only classes that a file can hold. Tags are part of the format: a class may move or be
 # renamed, but its tag and its field names stay.
 CLASSES = {
+    "forest": "recurtrees.forest.model.ForestFit",
     "variable": "recurtrees.data.encoding.Variable",
 }
 

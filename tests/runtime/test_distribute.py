@@ -95,7 +95,7 @@ def test_ctrl_c_cancels_the_tasks_not_yet_begun():
     def interrupt(_, task):
         begun.append(task)
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        interrupted.wait()
+        interrupted.wait(30)
 
     with ThreadPoolExecutor(1) as executor:
         executor.submit(time.sleep, 0.2)
