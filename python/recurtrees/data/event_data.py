@@ -1,25 +1,39 @@
 """The validated cohort that every model takes."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Protocol, TypeAlias, runtime_checkable
 
+import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
+
+from recurtrees.arguments import MAX_TIMES, sorted_times
+from recurtrees.data import display, formulas, lookup, periods
+from recurtrees.data.arrays import Floats
+from recurtrees.data.columns import check_covariate_names
+from recurtrees.data.covariate import Covariate, take_subjects
+from recurtrees.data.limits import MAX_ROWS, require_at_most
+from recurtrees.data.lookup import Source
+from recurtrees.data.periods import Grid
+from recurtrees.data.tables import Frame, require_columns
+from recurtrees.data.timeline import keys_of
+from recurtrees.errors import DataError
+
+__all__ = ["At", "Builder", "Covariate", "EventData"]
+
+At: TypeAlias = float | date | str | Frame | None
 
 
-@dataclass(frozen=True, eq=False)
-class Covariate:
-    """A value at entry and its later changes. Values are Float64, Boolean or Enum, never NaN."""
+@runtime_checkable
+class Builder(Protocol):
+    """Makes a covariate from dated records. See `recurtrees.ehr`."""
 
-    initial: pl.Series
-    """One value per subject, in force just after entry."""
-    changes: pl.DataFrame
-    """subject (UInt32), time (Float64), value; sorted. The value holds after `time`, which lies
-    in (entry, exit], and differs from the one before."""
-    formula: pl.Expr | None = None
-    """Set when the covariate depends on `prior_events`, so that it can follow a simulated count."""
+    def build(self, data: "EventData") -> Covariate: ...
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class EventData:
     """Subjects, their events and their covariates. Build it with `from_events` or
     `from_intervals`."""
@@ -33,3 +47,171 @@ class EventData:
     covariates: Mapping[str, Covariate]
     repairs: pl.DataFrame
     """rule, id, detail: everything that was merged, clipped or set aside."""
+    zero: Floats | None = None
+    """Each subject's time zero on the input tables' clock (days since 1970 for dates)."""
+    source: Source | None = None
+    """The user's table, for columns that are asked for later."""
+
+    @property
+    def has_deaths(self) -> bool:
+        return self.subjects["death"].any()
+
+    @property
+    def has_dates(self) -> bool:
+        return self.subjects["origin"][0] is not None
+
+    @property
+    def intervals(self) -> pl.DataFrame:
+        """id, start, stop, event, death, at_risk and the covariates, cut at every change."""
+        return periods.intervals(self)
+
+    def person_periods(
+        self, grid: Grid = None, at_risk_only: bool = True, *, start: bool = False
+    ) -> pl.LazyFrame:
+        """id, time, since_event, prior_events, event and the covariates in force at `time`.
+
+        `grid` is a period width or a list of times; by default it is every distinct entry, event,
+        discharge and exit time. A subject's own events, discharges and exit always end a period,
+        so none is lost. `start=True` adds each period's start, and `at_risk_only=False` adds the
+        periods inside stays, with an `at_risk` column.
+        """
+        return periods.person_periods(self, grid, bool(at_risk_only), bool(start))
+
+    def with_covariates(
+        self,
+        covariates: Mapping[str, Builder | pl.Expr] | None = None,
+        /,
+        **named: Builder | pl.Expr,
+    ) -> "EventData":
+        """Add or replace covariates, in order, from `rt.ehr` builders or Polars expressions.
+
+        An expression can use `prior_events` and any covariate that comes before it.
+        """
+        if not isinstance(covariates, Mapping | None):
+            raise DataError("Name each covariate, as in `with_covariates(name=...)`.")
+        recipes = {**(covariates or {}), **named}
+        check_covariate_names({*self.covariates, *recipes})
+        data = self
+        for name, recipe in recipes.items():
+            if isinstance(recipe, pl.Expr):
+                covariate = formulas.derive(data, name, recipe)
+            elif isinstance(recipe, Builder):
+                covariate = recipe.build(data)
+            else:
+                raise DataError(
+                    f"Covariate {name!r} must be a Polars expression or an `rt.ehr` builder, "
+                    f"not {type(recipe).__name__}."
+                )
+            replaces = name in data.covariates
+            data = replace(data, covariates={**data.covariates, name: covariate})
+            if replaces:
+                data = formulas.refresh_formulas(data)
+        return data
+
+    def drop_covariates(self, *names: str) -> "EventData":
+        """Without these covariates, such as those that served only to compute another."""
+        require_columns(list(self.covariates), names, "the covariates")
+        kept = {name: x for name, x in self.covariates.items() if name not in names}
+        for name, formula in formulas.formulas_in_order(kept).items():
+            if needed := sorted(set(names).intersection(formula.meta.root_names())):
+                raise DataError(
+                    f"Covariate {name!r} follows `prior_events` and needs {needed} to do so."
+                )
+        return replace(self, covariates=kept)
+
+    def covariates_on_grid(self, grid: float | Iterable[float]) -> "EventData":
+        """Covariates read at entry and at the start of each grid period, and held through it.
+
+        This bounds the changes per subject and reads nothing early. Covariates that depend on
+        `prior_events` still change at events.
+        """
+        times = periods.grid_times(self, grid)
+        covariates = {
+            name: x if x.formula is not None else periods.read_on_grid(self, x, times)
+            for name, x in self.covariates.items()
+        }
+        return formulas.refresh_formulas(replace(self, covariates=covariates))
+
+    def take(self, rows: ArrayLike) -> "EventData":
+        """The subjects at these positions in `subjects`, which must ascend."""
+        positions, count = np.asarray(rows), self.subjects.height
+        valid = positions.ndim == 1 and positions.size > 0 and positions.dtype.kind in "iu"
+        if valid:
+            positions = positions.astype(np.int64)
+            valid = (np.diff(positions, prepend=-1, append=count) > 0).all()
+        if not valid:
+            raise DataError(f"`rows` must be one or more ascending positions below {count:,}.")
+        subjects = self.subjects[positions]
+        return replace(
+            self,
+            subjects=subjects,
+            spells=take_subjects(self.spells, positions, count),
+            covariates={name: x.take(positions) for name, x in self.covariates.items()},
+            repairs=self.repairs.filter(pl.col("id").is_in(subjects["id"].implode())),
+            zero=None if self.zero is None else self.zero[positions],
+        )
+
+    def at_entry(self) -> "EventData":
+        """With every covariate frozen at its value at entry."""
+        return replace(self, covariates={name: x.frozen() for name, x in self.covariates.items()})
+
+    def covariates_after(
+        self, times: ArrayLike, prior_events: ArrayLike | None = None
+    ) -> pl.DataFrame:
+        """The values in force just after each subject's time, a row per subject.
+
+        With `prior_events`, covariates that depend on the count are evaluated at that count.
+        """
+        count = self.subjects.height
+        keys = keys_of(np.arange(count), np.nan_to_num(np.asarray(times, np.float64), nan=-np.inf))
+        rows = pl.DataFrame({n: x.values_at(keys, after=True) for n, x in self.covariates.items()})
+        if prior_events is None or not self.covariates:
+            return rows
+        counts = np.broadcast_to(prior_events, count).astype(np.int64)
+        return formulas.at_count(self, rows, pl.Series(counts))
+
+    def times_of(self, at: At) -> Floats:
+        """Each subject's time since time zero, or NaN where it has none.
+
+        `at` is None for exit, a time, a calendar date, the name of a column in the subjects
+        table, or a frame with `id` and one column of times or dates.
+        """
+        return lookup.times_of(self, at)
+
+    def subject_column(self, name: str) -> pl.Series:
+        """A covariate's value at entry, or any column of the subjects table, a row per subject."""
+        return lookup.subject_column(self, name)
+
+    def with_events(self, times: Iterable[float]) -> "EventData":
+        """Everyone observed from time zero, alive, with exactly these instantaneous events."""
+        listed = list(times) if isinstance(times, Iterable) else [times]
+        require_at_most(len(listed), MAX_TIMES, "events", "List fewer.")
+        events = sorted_times(listed, "events") if listed else np.empty(0)
+        if (events <= 0).any():
+            raise DataError("`events` must come after time zero.")
+        count = self.subjects.height
+        require_at_most(count * (len(events) + 1), MAX_ROWS, "spells", "List fewer events.")
+        exits = np.maximum(self.subjects["exit"].to_numpy(), events.max(initial=0))
+        repeats = np.append(np.unique(listed, return_counts=True)[1], 0).astype(np.uint32)
+        spells = pl.DataFrame(
+            {
+                "subject": np.repeat(np.arange(count, dtype=np.uint32), len(repeats)),
+                "start": np.tile(np.append(0.0, events), count),
+                "stop": np.column_stack([np.tile(events, (count, 1)), exits]).ravel(),
+                "event": np.tile(repeats, count),
+            }
+        )
+        data = replace(
+            self,
+            subjects=self.subjects.with_columns(entry=0.0, exit=exits, death=False, in_stay=False),
+            spells=spells.filter(pl.col("stop") > pl.col("start"))
+            .with_columns(at_risk=True)
+            .rechunk(),
+        )
+        return formulas.refresh_formulas(data)
+
+    def __repr__(self) -> str:
+        return display.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self)

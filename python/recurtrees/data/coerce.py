@@ -1,0 +1,65 @@
+"""What the models accept as data."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from recurtrees.data.clock import origin_dates
+from recurtrees.data.columns import covariate_values
+from recurtrees.data.covariate import Covariate
+from recurtrees.data.event_data import EventData
+from recurtrees.data.ids import id_values
+from recurtrees.data.limits import MAX_SUBJECTS, require_at_most
+from recurtrees.data.lookup import Source
+from recurtrees.data.repairs import Repairs
+from recurtrees.data.tables import Column, Frame, as_polars, read_columns
+from recurtrees.errors import DataError
+
+
+def as_frame(frame: Frame) -> pl.DataFrame:
+    table = as_polars(frame)
+    return table.collect() if isinstance(table, pl.LazyFrame) else table
+
+
+def require_event_data(data: object) -> EventData:
+    if not isinstance(data, EventData):
+        raise DataError(
+            f"Expected EventData, not {type(data).__name__}. "
+            "Build it with `rt.from_events` or `rt.from_intervals`."
+        )
+    return data
+
+
+def as_event_data(data_or_frame: EventData | Frame, covariate_names: Iterable[str]) -> EventData:
+    """A plain frame holds baseline covariates, a row per subject, with ids 0, 1, ... by default.
+
+    Its subjects have no events, and a nominal follow-up of (0, 1].
+    """
+    if isinstance(data_or_frame, EventData):
+        return data_or_frame
+    names, table = list(covariate_names), as_polars(data_or_frame)
+    if "id" not in table.collect_schema():
+        table = table.with_row_index("id").cast({"id": pl.Int64})
+    rows = read_columns(table, ["id", *names], "the frame")
+    if rows.is_empty():
+        raise DataError("The frame has no rows.")
+    require_at_most(rows.height, MAX_SUBJECTS, "subjects", "Predict in batches.")
+    rows = rows.with_columns(id_values(rows["id"])).sort("id").rechunk()
+    ids = rows["id"]
+    Column(ids, ids).refuse(
+        ids == ids.shift(),
+        "lists a subject twice",
+        "Give one row of baseline covariates per subject, or pass EventData.",
+    )
+    subjects = ids.to_frame().with_columns(entry=0.0, exit=1.0, death=False, in_stay=False)
+    spells = pl.DataFrame({"subject": np.arange(len(ids), dtype=np.uint32)}).with_columns(
+        start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
+    )
+    return EventData(
+        subjects.with_columns(origin_dates(np.zeros(len(ids)), False)),
+        spells,
+        {name: Covariate.constant(covariate_values(rows[name], ids)) for name in names},
+        Repairs(ids).report(),
+        source=Source(table, "id"),
+    )

@@ -1,0 +1,53 @@
+"""How `EventData` prints."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from recurtrees.data.event_data import EventData
+
+_NAMES_SHOWN = 12
+
+
+def _listed(names: list[str]) -> str:
+    rest = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _facts(data: "EventData") -> dict[str, str]:
+    length = pl.col("stop") - pl.col("start")
+    events, observed, in_stays = data.spells.select(
+        events=pl.col("event").cast(pl.Int64).sum(),
+        observed=length.sum(),
+        in_stays=length.filter(~pl.col("at_risk")).sum(),
+    ).row(0)
+    median, longest = data.subjects.select(
+        median=(pl.col("exit") - pl.col("entry")).median(), longest=pl.col("exit").max()
+    ).row(0)
+    unit = " days" if data.has_dates else ""
+    varying = [name for name, x in data.covariates.items() if x.changes.height]
+    facts = {
+        "subjects": f"{data.subjects.height:,}",
+        "events": f"{events:,}",
+        "deaths": f"{data.subjects['death'].sum():,}" if data.has_deaths else "",
+        "follow-up": f"median {median:,g}{unit}, last exit at {longest:,g}",
+        "in stays": f"{in_stays / observed:.1%} of observed time" if in_stays else "",
+        "baseline": _listed([name for name in data.covariates if name not in varying]),
+        "time-varying": _listed(varying),
+        "repairs": f"{data.repairs.height:,}, listed in .repairs" if data.repairs.height else "",
+    }
+    return {label: fact for label, fact in facts.items() if fact}
+
+
+def as_text(data: "EventData") -> str:
+    return "\n".join(["EventData", *(f"  {k:<13}{fact}" for k, fact in _facts(data).items())])
+
+
+def as_html(data: "EventData") -> str:
+    rows = "".join(
+        f'<tr><th>{label}</th><td style="text-align:left">{escape(fact)}</td></tr>'
+        for label, fact in _facts(data).items()
+    )
+    return f"<table><caption>EventData</caption>{rows}</table>"

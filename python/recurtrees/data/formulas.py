@@ -1,0 +1,104 @@
+"""Covariates computed from other covariates and the count of events."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from recurtrees.data.columns import covariate_values
+from recurtrees.data.covariate import Covariate
+from recurtrees.data.tables import require_columns
+from recurtrees.data.timeline import keys_of, run_starts
+from recurtrees.errors import DataError
+
+if TYPE_CHECKING:
+    from recurtrees.data.event_data import EventData
+
+COUNT = "prior_events"
+
+
+def event_count(data: "EventData") -> Covariate:
+    """N(t-) as a covariate."""
+    events = data.spells.filter(pl.col("event") > 0)
+    subject, count = events["subject"].to_numpy(), events["event"].to_numpy().astype(np.int64)
+    total = count.cumsum()
+    earlier_subjects = np.maximum.accumulate(np.where(run_starts(subject), total - count, 0))
+    changes = events.select("subject", time="stop").with_columns(value=total - earlier_subjects)
+    return Covariate(pl.Series("value", np.zeros(data.subjects.height, np.int64)), changes)
+
+
+def derive(data: "EventData", name: str, expression: pl.Expr) -> Covariate:
+    """The expression's value wherever one of its inputs changes."""
+    names = list(dict.fromkeys(expression.meta.root_names()))
+    require_columns([*data.covariates, COUNT], names, f"the covariates that {name!r} can use")
+    inputs = {each: event_count(data) if each == COUNT else data.covariates[each] for each in names}
+    entries = keys_of(np.arange(data.subjects.height), data.subjects["entry"].to_numpy())
+    # A stable sort merges runs that are already sorted.
+    keys = np.sort(np.concatenate([entries, *(x.keys() for x in inputs.values())]), kind="stable")
+    keys = keys[run_starts(keys)]
+    subject = keys.real.astype(np.uint32)
+    rows = pl.DataFrame(
+        {each: covariate.values_at(keys, after=True) for each, covariate in inputs.items()}
+        or {COUNT: np.zeros(len(keys))}
+    )
+    values = evaluate(rows, name, expression)
+    _require_row_by_row(rows, values, expression)
+    values = covariate_values(values, data.subjects["id"].gather(subject))
+    follows_count = COUNT in inputs or any(x.formula is not None for x in inputs.values())
+    derived = Covariate.from_rows(subject, keys.imag, values)
+    return replace(derived, formula=expression if follows_count else None)
+
+
+def evaluate(rows: pl.DataFrame, name: str, expression: pl.Expr) -> pl.Series:
+    try:
+        return rows.with_columns(expression.alias(name))[name]
+    except pl.exceptions.PolarsError as error:
+        raise DataError(f"The expression for {name!r} failed: {error}") from error
+
+
+def _require_row_by_row(rows: pl.DataFrame, values: pl.Series, expression: pl.Expr) -> None:
+    """A mean, rank or shift would carry later values, or other subjects', into a row."""
+    for row in np.unique(np.linspace(0, rows.height - 1, 12).astype(int)).tolist():
+        alone, together = evaluate(rows[row], values.name, expression)[0], values[row]
+        numbers = isinstance(alone, float) and isinstance(together, float)
+        if not (np.isclose(alone, together, equal_nan=True) if numbers else alone == together):
+            raise DataError(
+                f"The expression for {values.name!r} reads other rows, as a mean, rank or shift "
+                "does, which would leak later values. Compute such constants first, and write "
+                "them into the expression."
+            )
+
+
+def formulas_in_order(covariates: Mapping[str, Covariate]) -> dict[str, pl.Expr]:
+    """The formulas, each after those that it uses."""
+    formulas = {name: x.formula for name, x in covariates.items() if x.formula is not None}
+    uses = {name: formula.meta.root_names() for name, formula in formulas.items()}
+    try:
+        order = list(TopologicalSorter(uses).static_order())
+    except CycleError as error:
+        raise DataError(
+            f"Covariate {error.args[1][0]!r} depends on `prior_events` and on itself. "
+            "Give the new covariate another name."
+        ) from error
+    return {name: formulas[name] for name in order if name in formulas}
+
+
+def refresh_formulas(data: "EventData") -> "EventData":
+    """Recompute the formula covariates after their inputs or the events have changed."""
+    for name, formula in formulas_in_order(data.covariates).items():
+        data = replace(data, covariates={**data.covariates, name: derive(data, name, formula)})
+    return data
+
+
+def at_count(data: "EventData", rows: pl.DataFrame, count: pl.Series) -> pl.DataFrame:
+    """Rows of covariate values, with the formulas evaluated at another count of events."""
+    rows = rows.with_columns(count.alias(COUNT))
+    for name, formula in formulas_in_order(data.covariates).items():
+        values = evaluate(rows, name, formula)
+        if data.covariates[name].initial.dtype == pl.Enum:
+            values = values.cast(pl.String).cast(pl.Categorical)
+        rows = rows.with_columns(covariate_values(values))
+    return rows.drop(COUNT)

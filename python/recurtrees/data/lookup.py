@@ -1,0 +1,85 @@
+"""Per-subject values that are asked for after the data is built."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from recurtrees.data.arrays import Floats
+from recurtrees.data.clock import Reading, elapsed, read_instant, read_times
+from recurtrees.data.ids import id_values, subject_rows
+from recurtrees.data.tables import Column, Frame, as_polars, read_columns, require_columns
+from recurtrees.data.timeline import Positions
+from recurtrees.errors import DataError
+
+if TYPE_CHECKING:
+    from recurtrees.data.event_data import At, EventData
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The user's table. A lazy one stays unread until one of its columns is asked for."""
+
+    table: pl.DataFrame | pl.LazyFrame
+    id: str
+    start: str | None = None
+    """For interval tables, where a subject's earliest row gives its values."""
+
+    def column(self, name: str, ids: pl.Series) -> pl.Series:
+        rows = read_columns(self.table, [self.id, self.start, name], "the subjects table")
+        if self.start is not None:
+            rows = rows[np.argsort(read_times(Column(rows[self.start])).values, kind="stable")]
+        rows = rows.unique(self.id, keep="first")
+        return rows[name].gather(subject_rows(id_values(rows[self.id]), ids, "the data"))
+
+
+def subject_column(data: "EventData", name: str) -> pl.Series:
+    own = [] if data.source is None else data.source.table.collect_schema().names()
+    require_columns([*data.covariates, *own, "id"], [name], "the subjects table or the covariates")
+    if name in data.covariates:
+        return data.covariates[name].initial.alias(name)
+    if data.source is not None and name in own:
+        return data.source.column(name, data.subjects["id"])
+    return data.subjects["id"]
+
+
+def since_zero(data: "EventData", times: Reading, subject: Positions) -> Floats:
+    """Times on the input tables' clock, counted from their subjects' time zero."""
+    if times.dated != data.has_dates and not times.blank:
+        held, built = ("dates", "numbers") if times.dated else ("numbers", "dates")
+        raise DataError(
+            f"{times.name!r} holds {held}, but the data was built from {built}. Give it as {built}."
+        )
+    return elapsed(times.values, 0 if data.zero is None else data.zero[subject])
+
+
+def times_of(data: "EventData", at: "At") -> Floats:
+    ids = data.subjects["id"]
+    everyone = np.arange(len(ids))
+    if at is None:
+        return data.subjects["exit"].to_numpy()
+    if isinstance(at, str):
+        times = read_times(Column(subject_column(data, at), ids), required=False)
+        on_table_clock = times.dated or not data.has_dates
+        return since_zero(data, times, everyone) if on_table_clock else times.values
+    if isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns"):
+        times = read_times(Column(_column_of_frame(data, at), ids), required=False)
+    else:
+        one = read_instant(at, "at")
+        times = Reading("at", np.full(len(ids), one.values[0]), one.dated)
+    return since_zero(data, times, everyone) if times.dated else times.values
+
+
+def _column_of_frame(data: "EventData", frame: Frame) -> pl.Series:
+    table = as_polars(frame)
+    names = table.collect_schema().names()
+    key = data.source.id if data.source is not None and "id" not in names else "id"
+    others = [name for name in names if name != key]
+    if key not in names or (len(others) != 1 and "time" not in others):
+        raise DataError(f"`at` needs `id` and one column of times or dates, but has {names}.")
+    name = others[0] if len(others) == 1 else "time"
+    rows = read_columns(table, [key, name], "`at`")
+    ids = id_values(rows[key])
+    Column(ids, ids).refuse(ids.is_duplicated(), "of `at` lists a subject twice", "Keep one row.")
+    return rows[name].gather(subject_rows(ids, data.subjects["id"], "the data"))

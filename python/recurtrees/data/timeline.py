@@ -1,0 +1,45 @@
+"""Searches in rows that are sorted by subject, then time."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurtrees.data.arrays import Flags, Floats
+
+Keys: TypeAlias = NDArray[np.complex128]
+Positions: TypeAlias = NDArray[np.integer[Any]]
+
+
+def keys_of(subject: Positions, time: Floats) -> Keys:
+    """NumPy orders complex numbers by real part, then imaginary: here by subject, then time."""
+    keys = np.empty(len(subject), np.complex128)
+    keys.real, keys.imag = subject, time
+    return keys
+
+
+def count_before(keys: Keys, queries: Keys, *, inclusive: bool) -> Positions:
+    """How many keys lie before each query. Both are sorted, so the shorter does the searching."""
+    if len(queries) <= len(keys):
+        return np.searchsorted(keys, queries, "right" if inclusive else "left")
+    first_query = np.searchsorted(queries, keys, "left" if inclusive else "right")
+    return np.bincount(first_query, minlength=len(queries) + 1).cumsum()[:-1]
+
+
+def run_starts(*columns: NDArray[Any]) -> Flags:
+    """True on the first row of each run of equal rows."""
+    starts = np.zeros(len(columns[0]), np.bool_)
+    starts[:1] = True
+    for column in columns:
+        starts[1:] |= column[1:] != column[:-1]
+    return starts
+
+
+def run_ends(starts: Flags) -> Flags:
+    return np.roll(starts, -1)
+
+
+def ranges(first: Positions, counts: Positions) -> Positions:
+    """`first[0], first[0] + 1, ...` for `counts[0]` values, then the same for each later pair."""
+    sizes = counts.astype(np.int64)
+    return np.repeat(first - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
