@@ -1,0 +1,166 @@
+//! Scores of the ensemble on the subjects that each tree did not draw.
+
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+use recurtrees_core::{Monitor, Result};
+
+use crate::bootstrap::{Purpose, bootstrap, tree_stream};
+use crate::ranking::Outcomes;
+use crate::tree::Tree;
+use crate::units::Units;
+
+/// Units whose sums one task owns.
+const BLOCK: usize = 1024;
+
+/// A forest with its training data. One step is one tree.
+pub struct OutOfBag<'a> {
+    pub trees: &'a [Tree<'a>],
+    pub units: &'a Units,
+    pub outcomes: Outcomes<'a>,
+    pub seed: u64,
+}
+
+/// One tree's out-of-bag units, ascending, with their leaves' risks.
+struct Votes {
+    members: Vec<u32>,
+    risks: Vec<f32>,
+}
+
+/// Each unit's risks summed over trees, in the trees' order.
+#[derive(Clone)]
+struct Ballot(Vec<(f64, u32)>);
+
+impl Ballot {
+    fn add(&mut self, votes: &Votes) {
+        for (&unit, &risk) in votes.members.iter().zip(&votes.risks) {
+            let (sum, voters) = &mut self.0[unit as usize];
+            *sum += f64::from(risk);
+            *voters += 1;
+        }
+    }
+
+    /// NaN for a unit that every tree drew.
+    fn means(&self, shift: impl Fn(usize) -> f64) -> Vec<f64> {
+        let mean = |(unit, &(sum, voters)): (usize, &(f64, u32))| (sum + shift(unit)) / f64::from(voters);
+        self.0.iter().enumerate().map(mean).collect()
+    }
+}
+
+impl OutOfBag<'_> {
+    /// The concordance of the first `sizes[k]` trees, for ascending `sizes`.
+    pub fn concordances(&self, sizes: &[usize], monitor: &Monitor) -> Result<Vec<f64>> {
+        let mut ballot = Ballot(vec![(0.0, 0); self.units.count()]);
+        let mut concordances = Vec::new();
+        for batch in self.batches() {
+            let vote = |tree| monitor.advance(1).map(|()| self.votes(tree));
+            let votes: Vec<Votes> = batch.clone().into_par_iter().map(vote).collect::<Result<_>>()?;
+            let mut stages = Vec::new();
+            for (tree, votes) in batch.zip(votes) {
+                ballot.add(&votes);
+                if sizes.contains(&(tree + 1)) {
+                    stages.push(ballot.means(|_| 0.0));
+                }
+            }
+            let score = |risks: Vec<f64>| monitor.check().map(|()| self.outcomes.concordance(&risks));
+            concordances.extend(stages.into_par_iter().map(score).collect::<Result<Vec<_>>>()?);
+        }
+        Ok(concordances)
+    }
+
+    /// For each variable, the fall in concordance when every tree sees it shuffled among its
+    /// out-of-bag units.
+    pub fn importance(&self, shuffle_seed: u64, monitor: &Monitor) -> Result<Vec<f64>> {
+        let variables = self.units.variables.len();
+        if variables == 0 {
+            return Ok(Vec::new());
+        }
+        let mut ballot = Ballot(vec![(0.0, 0); self.units.count()]);
+        let mut shifts = vec![0f32; self.units.count() * variables];
+        for batch in self.batches() {
+            let shuffle = |tree| {
+                monitor.check()?;
+                let votes = self.votes(tree);
+                let mut donors = votes.members.clone();
+                donors.shuffle(&mut tree_stream(shuffle_seed, tree, Purpose::Permutation));
+                Ok((votes, donors))
+            };
+            let shuffled: Vec<_> = batch.clone().into_par_iter().map(shuffle).collect::<Result<_>>()?;
+            for (tree, (votes, donors)) in self.trees[batch].iter().zip(&shuffled) {
+                ballot.add(votes);
+                shifts.par_chunks_mut(BLOCK * variables).enumerate().for_each(|(block, shifts)| {
+                    let place = |block| votes.members.partition_point(|&unit| (unit as usize) < block * BLOCK);
+                    let own = place(block)..place(block + 1);
+                    let (members, risks) = (&votes.members[own.clone()], &votes.risks[own.clone()]);
+                    for (detour, leaf) in self.detours(tree, members, &donors[own]) {
+                        let row = members[detour.member as usize] as usize - block * BLOCK;
+                        shifts[row * variables + detour.variable as usize] +=
+                            tree.risk(leaf) - risks[detour.member as usize];
+                    }
+                });
+                monitor.advance(1)?;
+            }
+        }
+        let intact = self.outcomes.concordance(&ballot.means(|_| 0.0));
+        let fall = |variable| {
+            monitor.check()?;
+            let risks = ballot.means(|unit| f64::from(shifts[unit * variables + variable]));
+            Ok(intact - self.outcomes.concordance(&risks))
+        };
+        (0..variables).into_par_iter().map(fall).collect()
+    }
+
+    /// The leaf that each member reaches with one variable taken from its donor, for the variables
+    /// where that changes the leaf. Only variables on a member's own path can, so the cost does
+    /// not grow with their number.
+    fn detours(&self, tree: &Tree, members: &[u32], donors: &[u32]) -> impl Iterator<Item = (Detour, u32)> {
+        let (mut detours, mut nodes) = (Vec::new(), Vec::new());
+        let mut last_member = vec![u32::MAX; self.units.variables.len()];
+        for (member, (&unit, &donor)) in (0..).zip(members.iter().zip(donors)) {
+            let mut split = tree.split(0);
+            while split.left != 0 {
+                let variable = split.rule.variable;
+                let child = |unit| tree.child(self.units, split, self.units.bin(unit, variable));
+                let (own, node) = (child(unit), child(donor));
+                if node != own && last_member[variable as usize] != member {
+                    last_member[variable as usize] = member;
+                    detours.push(Detour { member, variable });
+nodes.push(node);
+                }
+                split = tree.split(own);
+            }
+        }
+        tree.descend(self.units, &mut nodes, |place, variable| {
+let detour = detours[place];
+            let source = if variable == detour.variable { donors } else { members };
+            source[detour.member as usize]
+        });
+        detours.into_iter().zip(nodes)
+    }
+
+    /// Enough trees to keep every thread busy, and few enough to hold their votes.
+    fn batches(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let size = ((1 << 22) / self.units.count().max(1)).max(2 * rayon::current_num_threads());
+        let trees = self.trees.len();
+        (0..trees).step_by(size).map(move |first| first..trees.min(first + size))
+    }
+
+    fn votes(&self, tree: usize) -> Votes {
+        let copies = self.units.spread(bootstrap(self.seed, tree, self.units.subjects()));
+        let (mut members, mut count) = (vec![0; copies.len()], 0);
+        for (unit, copies) in (0..).zip(copies) {
+            members[count] = unit;
+            count += usize::from(copies == 0);
+        }
+        members.truncate(count);
+        let mut leaves = Vec::new();
+        self.trees[tree].route(self.units, &members, &mut leaves);
+        let risks = leaves.into_iter().map(|leaf| self.trees[tree].risk(leaf)).collect();
+        Votes { members, risks }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Detour {
+    member: u32,
+    variable: u16,
+}

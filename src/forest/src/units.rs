@@ -1,0 +1,164 @@
+//! What a tree sorts into leaves: subjects, or stretches of them with constant covariates.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use recurtrees_core::{BinnedCovariate, Spells};
+
+/// Entries in a table with one for every bin.
+pub(crate) const BINS: usize = 256;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Variable {
+    pub bins: usize,
+    /// Which of a tree's rank tables orders the bins. Table 0 leaves them as they are.
+    pub table: usize,
+}
+
+pub struct Units {
+    pub(crate) variables: Vec<Variable>,
+    /// Row-major, since a node reads several variables of few units.
+    bins: Vec<u8>,
+    /// Subject `i` owns units `offsets[i]..offsets[i + 1]`.
+    offsets: Vec<u32>,
+    /// The time after which each unit's covariates hold. Empty when units are whole subjects.
+    begins: Vec<f64>,
+}
+
+/// The part `(start, stop]` of a spell that one unit covers.
+#[derive(Clone, Copy)]
+pub(crate) struct Piece {
+    pub unit: usize,
+    pub start: f64,
+    pub stop: f64,
+    pub events: u32,
+}
+
+impl Units {
+    /// One unit for each subject, with the covariates known at entry.
+    pub fn at_entry(subjects: usize, covariates: &[BinnedCovariate]) -> Self {
+        const BLOCK: usize = 1024;
+        let width = covariates.len().max(1);
+        let mut bins = vec![0; subjects * covariates.len()];
+        (bins.par_chunks_mut(BLOCK * width).enumerate()).for_each(|(block, rows)| {
+            for (column, covariate) in covariates.iter().enumerate() {
+                let values = &covariate.initial[block * BLOCK..];
+                for (row, &bin) in rows.chunks_exact_mut(width).zip(values) {
+                    row[column] = bin;
+                }
+            }
+        });
+        Self {
+            variables: variables(covariates),
+            bins,
+            offsets: (0..=subjects as u32).collect(),
+            begins: Vec::new(),
+        }
+    }
+
+    /// A new unit wherever a subject's bins change.
+    pub fn along_paths(subjects: usize, covariates: &[BinnedCovariate]) -> Self {
+        let (mut bins, mut offsets, mut begins) = (Vec::new(), vec![0], Vec::new());
+        let (mut changes, mut row) = (Vec::new(), Vec::new());
+        for subject in 0..subjects {
+            row.clear();
+            changes.clear();
+            for (column, covariate) in covariates.iter().enumerate() {
+                row.push(covariate.initial[subject]);
+                let change = |at| (covariate.times[at], column, covariate.values[at]);
+                changes.extend(covariate.changes_of(subject).map(change));
+            }
+            changes.sort_by(|a: &(f64, usize, u8), b| a.0.total_cmp(&b.0));
+            bins.extend_from_slice(&row);
+            begins.push(f64::NEG_INFINITY);
+            for together in changes.chunk_by(|a, b| a.0 == b.0) {
+                for &(_, column, bin) in together {
+                    row[column] = bin;
+                }
+                if !bins.ends_with(&row) {
+                    bins.extend_from_slice(&row);
+                    begins.push(together[0].0);
+                }
+            }
+            offsets.push(begins.len() as u32);
+        }
+        Self {
+            variables: variables(covariates),
+            bins,
+            offsets,
+            begins,
+        }
+    }
+
+    pub fn subjects(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub(crate) fn count(&self) -> usize {
+        self.offsets[self.subjects()] as usize
+    }
+
+    pub(crate) fn follow_paths(&self) -> bool {
+        !self.begins.is_empty()
+    }
+
+    pub(crate) fn of(&self, subjects: Range<usize>) -> Range<usize> {
+        self.offsets[subjects.start] as usize..self.offsets[subjects.end] as usize
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self, unit: u32) -> &[u8] {
+        let width = self.variables.len();
+        &self.bins[unit as usize * width..][..width]
+    }
+
+    #[inline(always)]
+    pub(crate) fn bin(&self, unit: u32, variable: u16) -> u8 {
+        self.bins[unit as usize * self.variables.len() + variable as usize]
+    }
+
+    /// Gives each unit its subject's value.
+    pub(crate) fn spread(&self, by_subject: Vec<u8>) -> Vec<u8> {
+        if !self.follow_paths() {
+            return by_subject;
+        }
+        let mut by_unit = Vec::with_capacity(self.count());
+        for (&value, &end) in by_subject.iter().zip(&self.offsets[1..]) {
+            by_unit.resize(end as usize, value);
+        }
+        by_unit
+    }
+
+    /// The subject's counted time, in order. A mean count keeps stays; an intensity skips them.
+    pub(crate) fn pieces(&self, spells: &Spells, subject: usize, mut visit: impl FnMut(Piece)) {
+        let Range { start: mut unit, end } = self.of(subject..subject + 1);
+        for spell in spells.of(subject) {
+            if self.follow_paths() && !spells.at_risk[spell] {
+                continue;
+            }
+            let (mut start, stop) = (spells.start[spell], spells.stop[spell]);
+            while unit + 1 < end && self.begins[unit + 1] < stop {
+                let change = self.begins[unit + 1];
+                if change > start {
+                    visit(Piece { unit, start, stop: change, events: 0 });
+                    start = change;
+                }
+                unit += 1;
+            }
+            visit(Piece { unit, start, stop, events: spells.events[spell] });
+        }
+    }
+}
+
+fn variables(covariates: &[BinnedCovariate]) -> Vec<Variable> {
+    let mut tables = 0;
+    let describe = |covariate: &BinnedCovariate| {
+        let unordered = covariate.categorical && covariate.bins > 2;
+        tables += usize::from(unordered);
+        Variable {
+            bins: covariate.bins.into(),
+            table: if unordered { tables } else { 0 },
+        }
+    };
+    covariates.iter().map(describe).collect()
+}
