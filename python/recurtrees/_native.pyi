@@ -1,3 +1,6 @@
+from recurtrees.data.arrays import Bins, Indices
+from recurtrees.forest.cohort import ForestCohort
+from recurtrees.forest.growth import Settings
 from recurtrees.data.arrays import BinnedArrays, Floats, SpellArrays
 from recurtrees.runtime import Job
 
@@ -5,6 +8,39 @@ from recurtrees.runtime import Job
 def concordance(observed: Floats, predicted: Floats, tie_credit: float, job: Job) -> float: ...
 
 # Forest
+
+def forest_grow(
+    cohort: ForestCohort, settings: Settings, trees: tuple[int, int], job: Job
+) -> list[Bins]: ...
+def forest_curves(
+    trees: tuple[Bins, ...],
+    cohort: ForestCohort,
+    times: Floats,
+    out_of_bag_seed: int | None,
+    job: Job,
+) -> Floats: ...
+def forest_cohort_mean(
+    trees: tuple[Bins, ...], cohort: ForestCohort, times: Floats, job: Job
+) -> Floats: ...
+def forest_concordances(
+    trees: tuple[Bins, ...],
+    cohort: ForestCohort,
+    rates: Floats,
+    seed: int,
+    sizes: list[int],
+    job: Job,
+) -> list[float]: ...
+def forest_importance(
+    trees: tuple[Bins, ...],
+    cohort: ForestCohort,
+    rates: Floats,
+    seed: int,
+    shuffle_seed: int,
+    job: Job,
+) -> list[float]: ...
+def forest_residuals(cohort: ForestCohort, job: Job) -> Floats: ...
+def forest_bootstrap(seed: int, tree: int, subjects: int) -> Bins: ...
+def forest_nodes(tree: Bins) -> Indices: ...
 
 # BART
 

@@ -38,7 +38,11 @@ impl Cohort<'_> {
 
 impl View<'_> {
     fn units(&self) -> Units {
-        let build = if self.time_varying { Units::along_paths } else { Units::at_entry };
+        let build = if self.time_varying {
+            Units::along_paths
+        } else {
+            Units::at_entry
+        };
         build(self.spells.subjects(), &self.covariates)
     }
 
@@ -46,16 +50,44 @@ impl View<'_> {
         Timeline::new(&self.spells, units, self.grid, monitor)
     }
 
-    fn predict<T>(&self, trees: &[&[u8]], times: &[f64], ask: impl FnOnce(Predictor) -> Result<T>) -> Result<T> {
+    fn predict<T>(
+        &self,
+        trees: &[&[u8]],
+        times: &[f64],
+        ask: impl FnOnce(Predictor) -> Result<T>,
+    ) -> Result<T> {
         let spells = self.time_varying.then_some(&self.spells);
-        ask(Predictor::new(&read(trees)?, self.grid, &self.units(), spells, times))
+        ask(Predictor::new(
+            &read(trees)?,
+            self.grid,
+            &self.units(),
+            spells,
+            times,
+        ))
     }
 
-    fn score<T>(&self, trees: &[&[u8]], rates: &[f64], seed: u64, monitor: &Monitor, ask: impl FnOnce(OutOfBag) -> Result<T>) -> Result<T> {
+    fn score<T>(
+        &self,
+        trees: &[&[u8]],
+        rates: &[f64],
+        seed: u64,
+        monitor: &Monitor,
+        ask: impl FnOnce(OutOfBag) -> Result<T>,
+    ) -> Result<T> {
         let units = &self.units();
-        let timeline = self.time_varying.then(|| self.timeline(units, monitor)).transpose()?;
-        let outcomes = timeline.as_ref().map_or(Outcomes::Rates(rates), Outcomes::RiskSets);
-        ask(OutOfBag { trees: &read(trees)?, units, outcomes, seed })
+        let timeline = self
+            .time_varying
+            .then(|| self.timeline(units, monitor))
+            .transpose()?;
+        let outcomes = timeline
+            .as_ref()
+            .map_or(Outcomes::Rates(rates), Outcomes::RiskSets);
+        ask(OutOfBag {
+            trees: &read(trees)?,
+            units,
+            outcomes,
+            seed,
+        })
     }
 }
 
@@ -76,13 +108,21 @@ fn forest_grow<'py>(
     job: Job,
 ) -> PyResult<Vec<Output<'py, u8>>> {
     let (cohort, (mtry, min_subjects, seed, ranked_slots)) = (cohort.view()?, settings);
-    let settings = Settings { mtry, min_subjects, seed, ranked_slots };
+    let settings = Settings {
+        mtry,
+        min_subjects,
+        seed,
+        ranked_slots,
+    };
     let grown = job.run(py, |monitor| {
         let units = cohort.units();
         let timeline = cohort.timeline(&units, monitor)?;
         recurtrees_forest::grow(&units, &timeline, settings, trees.0..trees.1, monitor)
     })?;
-    Ok(grown.into_iter().map(|tree| tree.into_pyarray(py)).collect())
+    Ok(grown
+        .into_iter()
+        .map(|tree| tree.into_pyarray(py))
+        .collect())
 }
 
 #[pyfunction]
@@ -96,7 +136,9 @@ fn forest_curves<'py>(
 ) -> PyResult<Output<'py, f64>> {
     let (trees, cohort, times) = (slices(&trees)?, cohort.view()?, times.as_slice()?);
     let curves = job.run(py, |monitor| {
-        cohort.predict(&trees, times, |forest| forest.curves(out_of_bag_seed, monitor))
+        cohort.predict(&trees, times, |forest| {
+            forest.curves(out_of_bag_seed, monitor)
+        })
     })?;
     Ok(curves.into_pyarray(py))
 }
@@ -110,7 +152,9 @@ fn forest_cohort_mean<'py>(
     job: Job,
 ) -> PyResult<Output<'py, f64>> {
     let (trees, cohort, times) = (slices(&trees)?, cohort.view()?, times.as_slice()?);
-    let mean = job.run(py, |monitor| cohort.predict(&trees, times, |forest| forest.cohort_mean(monitor)))?;
+    let mean = job.run(py, |monitor| {
+        cohort.predict(&trees, times, |forest| forest.cohort_mean(monitor))
+    })?;
     Ok(mean.into_pyarray(py))
 }
 
@@ -126,7 +170,9 @@ fn forest_concordances<'py>(
 ) -> PyResult<Vec<f64>> {
     let (trees, cohort, rates) = (slices(&trees)?, cohort.view()?, rates.as_slice()?);
     job.run(py, |monitor| {
-        cohort.score(&trees, rates, seed, monitor, |forest| forest.concordances(&sizes, monitor))
+        cohort.score(&trees, rates, seed, monitor, |forest| {
+            forest.concordances(&sizes, monitor)
+        })
     })
 }
 
@@ -142,14 +188,22 @@ fn forest_importance<'py>(
 ) -> PyResult<Vec<f64>> {
     let (trees, cohort, rates) = (slices(&trees)?, cohort.view()?, rates.as_slice()?);
     job.run(py, |monitor| {
-        cohort.score(&trees, rates, seed, monitor, |forest| forest.importance(shuffle_seed, monitor))
+        cohort.score(&trees, rates, seed, monitor, |forest| {
+            forest.importance(shuffle_seed, monitor)
+        })
     })
 }
 
 #[pyfunction]
-fn forest_residuals<'py>(py: Python<'py>, cohort: Cohort<'py>, job: Job) -> PyResult<Output<'py, f64>> {
+fn forest_residuals<'py>(
+    py: Python<'py>,
+    cohort: Cohort<'py>,
+    job: Job,
+) -> PyResult<Output<'py, f64>> {
     let cohort = cohort.view()?;
-    let residuals = job.run(py, |monitor| Ok(cohort.timeline(&cohort.units(), monitor)?.residuals()))?;
+    let residuals = job.run(py, |monitor| {
+        Ok(cohort.timeline(&cohort.units(), monitor)?.residuals())
+    })?;
     Ok(residuals.into_pyarray(py))
 }
 
@@ -161,9 +215,17 @@ fn forest_bootstrap(py: Python<'_>, seed: u64, tree: usize, subjects: usize) -> 
 /// Each node's variable, first bin, span and left child, one node after another.
 #[pyfunction]
 fn forest_nodes<'py>(py: Python<'py>, tree: Array<'py, u8>) -> PyResult<Output<'py, u32>> {
-    let tree = Tree::from_bytes(tree.as_slice()?).map_err(|error| pyo3::exceptions::PyValueError::new_err(error.to_string()))?;
+    let tree = Tree::from_bytes(tree.as_slice()?)
+        .map_err(|error| pyo3::exceptions::PyValueError::new_err(error.to_string()))?;
     let splits = (0..tree.nodes() as u32).map(|node| tree.split(node));
-    let fields = splits.flat_map(|split| [split.rule.variable.into(), split.rule.first.into(), split.rule.span.into(), split.left]);
+    let fields = splits.flat_map(|split| {
+        [
+            split.rule.variable.into(),
+            split.rule.first.into(),
+            split.rule.span.into(),
+            split.left,
+        ]
+    });
     Ok(fields.collect::<Vec<u32>>().into_pyarray(py))
 }
 

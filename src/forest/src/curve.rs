@@ -17,7 +17,11 @@ pub(crate) struct Jump {
 pub(crate) fn record(jumps: &mut Vec<Jump>, mark: Mark, at_risk: i32) {
     match jumps.last_mut() {
         Some(last) if last.key == mark.key => last.count += mark.amount as u64,
-        _ => jumps.push(Jump { key: mark.key, count: mark.amount as u64, at_risk: at_risk as u32 }),
+        _ => jumps.push(Jump {
+            key: mark.key,
+            count: mark.amount as u64,
+            at_risk: at_risk as u32,
+        }),
     }
 }
 
@@ -66,5 +70,8 @@ pub(crate) fn rises(jumps: &[Jump]) -> impl Iterator<Item = (u32, f64)> {
 
 /// The mean count over the first `slots` slots.
 pub(crate) fn mean_until(jumps: &[Jump], slots: u32) -> f64 {
-    rises(jumps).take_while(|&(slot, _)| slot < slots).map(|(_, rise)| rise).sum()
+    rises(jumps)
+        .take_while(|&(slot, _)| slot < slots)
+        .map(|(_, rise)| rise)
+        .sum()
 }

@@ -31,7 +31,13 @@ pub fn grow(
     monitor: &Monitor,
 ) -> Result<Vec<Vec<u8>>> {
     let expected = units.follow_paths().then(|| timeline.expected_events());
-    let nursery = Nursery { units, timeline, settings, expected, monitor };
+    let nursery = Nursery {
+        units,
+        timeline,
+        settings,
+        expected,
+        monitor,
+    };
     let spare = std::sync::Mutex::new(Vec::<Sample>::new());
     let take_spares = || spare.lock().expect("nothing panics while holding the lock");
     let grow_one = |tree| {
@@ -41,7 +47,11 @@ pub fn grow(
         monitor.advance(1)?;
         Ok(grown)
     };
-    trees.into_par_iter().with_max_len(1).map(grow_one).collect()
+    trees
+        .into_par_iter()
+        .with_max_len(1)
+        .map(grow_one)
+        .collect()
 }
 
 struct Nursery<'a> {
@@ -66,8 +76,15 @@ struct Node {
 
 impl Nursery<'_> {
     fn grow(&self, tree: usize, sample: &mut Sample) -> Result<Vec<u8>> {
-        let Settings { mtry, min_subjects, seed, ranked_slots } = self.settings;
-        let copies = self.units.spread(bootstrap(seed, tree, self.units.subjects()));
+        let Settings {
+            mtry,
+            min_subjects,
+            seed,
+            ranked_slots,
+        } = self.settings;
+        let copies = self
+            .units
+            .spread(bootstrap(seed, tree, self.units.subjects()));
         let root = sample.draw(self.timeline, &copies);
         let least_size = min_subjects.saturating_mul(SUBJECT);
         let random = tree_stream(seed, tree, Purpose::Variables);
@@ -154,18 +171,34 @@ impl Sample {
         }
         for mark in &timeline.marks {
             let (row, copies) = (self.places[mark.row as usize], copies[mark.row as usize]);
-            self.marks[marks] = Mark { row, key: mark.key, amount: mark.amount * i32::from(copies) };
+            self.marks[marks] = Mark {
+                row,
+                key: mark.key,
+                amount: mark.amount * i32::from(copies),
+            };
             marks += usize::from(copies > 0);
         }
         self.right_rows.resize(rows, Row::default());
         self.right_marks.resize(marks, Mark::default());
-        Node { index: 0, rows: 0..rows, marks: 0..marks, present, size, borrowed: Vec::new() }
+        Node {
+            index: 0,
+            rows: 0..rows,
+            marks: 0..marks,
+            present,
+            size,
+            borrowed: Vec::new(),
+        }
     }
 
     fn find_residuals(&mut self, node: &Node, deaths: bool) {
         self.residuals.clear();
         self.residuals.resize(node.rows.len(), 0.0);
-        add_residuals(&self.marks[node.marks.clone()], node.present, deaths, &mut self.residuals);
+        add_residuals(
+            &self.marks[node.marks.clone()],
+            node.present,
+            deaths,
+            &mut self.residuals,
+        );
     }
 
     /// The node's events over those expected at the cohort's rate.
@@ -173,12 +206,26 @@ impl Sample {
         let of_row = |row: &Row| expected[row.unit as usize] * f64::from(copies[row.unit as usize]);
         let expected: f64 = self.rows[node.rows.clone()].iter().map(of_row).sum();
         let events = count_events(&self.marks[node.marks.clone()]);
-        if events == 0 { 0.0 } else { events as f64 / expected }
+        if events == 0 {
+            0.0
+        } else {
+            events as f64 / expected
+        }
     }
 
-    fn divide(&mut self, node: &Node, index: u32, units: &Units, rule: Rule, ranks: &[u8; BINS]) -> [Node; 2] {
+    fn divide(
+        &mut self,
+        node: &Node,
+        index: u32,
+        units: &Units,
+        rule: Rule,
+        ranks: &[u8; BINS],
+    ) -> [Node; 2] {
         let rows = &mut self.rows[node.rows.clone()];
-        let (places, right_rows) = (&mut self.places[..rows.len()], &mut self.right_rows[..rows.len()]);
+        let (places, right_rows) = (
+            &mut self.places[..rows.len()],
+            &mut self.right_rows[..rows.len()],
+        );
         // Reading the bins in a loop of their own lets the cache misses overlap.
         for (place, row) in places.iter_mut().zip(&*rows) {
             *place = u32::from(!rule.goes_left(ranks[units.bin(row.unit, rule.variable) as usize]));
@@ -193,7 +240,9 @@ impl Sample {
         let left_rows = rows.len() - rights;
         rows[left_rows..].copy_from_slice(&right_rows[..rights]);
         let (right_present, right_size) = (rows[left_rows..].iter())
-            .fold((0, 0), |(present, size), row| (present + row.present, size + row.mass.size()));
+            .fold((0, 0), |(present, size), row| {
+                (present + row.present, size + row.mass.size())
+            });
 
         let marks = &mut self.marks[node.marks.clone()];
         let right_marks = &mut self.right_marks[..marks.len()];
@@ -201,7 +250,13 @@ impl Sample {
         let (mut rights, mut at_risk, mut right_at_risk) = (0, node.present, right_present);
         for at in 0..marks.len() {
             let place = places[marks[at].row as usize];
-            let (mark, right) = (Mark { row: place / 2, ..marks[at] }, place % 2);
+            let (mark, right) = (
+                Mark {
+                    row: place / 2,
+                    ..marks[at]
+                },
+                place % 2,
+            );
             (marks[at - rights], right_marks[rights]) = (mark, mark);
             rights += right as usize;
             let joining = mark.amount_of(Kind::Presence);

@@ -20,7 +20,11 @@ pub(crate) struct Mark {
 
 impl Mark {
     pub fn new(row: usize, slot: u32, kind: Kind, amount: i32) -> Self {
-        Self { row: row as u32, key: slot << 2 | kind as u32, amount }
+        Self {
+            row: row as u32,
+            key: slot << 2 | kind as u32,
+            amount,
+        }
     }
 
     /// The amount if the mark is of this kind, or else zero.
@@ -36,7 +40,10 @@ impl Mark {
 }
 
 pub(crate) fn count_events(marks: &[Mark]) -> i64 {
-    marks.iter().map(|mark| i64::from(mark.amount_of(Kind::Event))).sum()
+    marks
+        .iter()
+        .map(|mark| i64::from(mark.amount_of(Kind::Event)))
+        .sum()
 }
 
 /// Adds each row's residual, times its copies, to `residuals`; `present` copies start at risk.

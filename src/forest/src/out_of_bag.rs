@@ -41,7 +41,8 @@ impl Ballot {
 
     /// NaN for a unit that every tree drew.
     fn means(&self, shift: impl Fn(usize) -> f64) -> Vec<f64> {
-        let mean = |(unit, &(sum, voters)): (usize, &(f64, u32))| (sum + shift(unit)) / f64::from(voters);
+        let mean =
+            |(unit, &(sum, voters)): (usize, &(f64, u32))| (sum + shift(unit)) / f64::from(voters);
         self.0.iter().enumerate().map(mean).collect()
     }
 }
@@ -53,7 +54,11 @@ impl OutOfBag<'_> {
         let mut concordances = Vec::new();
         for batch in self.batches() {
             let vote = |tree| monitor.advance(1).map(|()| self.votes(tree));
-            let votes: Vec<Votes> = batch.clone().into_par_iter().map(vote).collect::<Result<_>>()?;
+            let votes: Vec<Votes> = batch
+                .clone()
+                .into_par_iter()
+                .map(vote)
+                .collect::<Result<_>>()?;
             let mut stages = Vec::new();
             for (tree, votes) in batch.zip(votes) {
                 ballot.add(&votes);
@@ -61,8 +66,14 @@ impl OutOfBag<'_> {
                     stages.push(ballot.means(|_| 0.0));
                 }
             }
-            let score = |risks: Vec<f64>| monitor.check().map(|()| self.outcomes.concordance(&risks));
-            concordances.extend(stages.into_par_iter().map(score).collect::<Result<Vec<_>>>()?);
+            let score =
+                |risks: Vec<f64>| monitor.check().map(|()| self.outcomes.concordance(&risks));
+            concordances.extend(
+                stages
+                    .into_par_iter()
+                    .map(score)
+                    .collect::<Result<Vec<_>>>()?,
+            );
         }
         Ok(concordances)
     }
@@ -84,19 +95,31 @@ impl OutOfBag<'_> {
                 donors.shuffle(&mut tree_stream(shuffle_seed, tree, Purpose::Permutation));
                 Ok((votes, donors))
             };
-            let shuffled: Vec<_> = batch.clone().into_par_iter().map(shuffle).collect::<Result<_>>()?;
+            let shuffled: Vec<_> = batch
+                .clone()
+                .into_par_iter()
+                .map(shuffle)
+                .collect::<Result<_>>()?;
             for (tree, (votes, donors)) in self.trees[batch].iter().zip(&shuffled) {
                 ballot.add(votes);
-                shifts.par_chunks_mut(BLOCK * variables).enumerate().for_each(|(block, shifts)| {
-                    let place = |block| votes.members.partition_point(|&unit| (unit as usize) < block * BLOCK);
-                    let own = place(block)..place(block + 1);
-                    let (members, risks) = (&votes.members[own.clone()], &votes.risks[own.clone()]);
-                    for (detour, leaf) in self.detours(tree, members, &donors[own]) {
-                        let row = members[detour.member as usize] as usize - block * BLOCK;
-                        shifts[row * variables + detour.variable as usize] +=
-                            tree.risk(leaf) - risks[detour.member as usize];
-                    }
-                });
+                shifts
+                    .par_chunks_mut(BLOCK * variables)
+                    .enumerate()
+                    .for_each(|(block, shifts)| {
+                        let place = |block| {
+                            votes
+                                .members
+                                .partition_point(|&unit| (unit as usize) < block * BLOCK)
+                        };
+                        let own = place(block)..place(block + 1);
+                        let (members, risks) =
+                            (&votes.members[own.clone()], &votes.risks[own.clone()]);
+                        for (detour, leaf) in self.detours(tree, members, &donors[own]) {
+                            let row = members[detour.member as usize] as usize - block * BLOCK;
+                            shifts[row * variables + detour.variable as usize] +=
+                                tree.risk(leaf) - risks[detour.member as usize];
+                        }
+                    });
                 monitor.advance(1)?;
             }
         }
@@ -112,7 +135,12 @@ impl OutOfBag<'_> {
     /// The leaf that each member reaches with one variable taken from its donor, for the variables
     /// where that changes the leaf. Only variables on a member's own path can, so the cost does
     /// not grow with their number.
-    fn detours(&self, tree: &Tree, members: &[u32], donors: &[u32]) -> impl Iterator<Item = (Detour, u32)> {
+    fn detours(
+        &self,
+        tree: &Tree,
+        members: &[u32],
+        donors: &[u32],
+    ) -> impl Iterator<Item = (Detour, u32)> {
         let (mut detours, mut nodes) = (Vec::new(), Vec::new());
         let mut last_member = vec![u32::MAX; self.units.variables.len()];
         for (member, (&unit, &donor)) in (0..).zip(members.iter().zip(donors)) {
@@ -124,14 +152,18 @@ impl OutOfBag<'_> {
                 if node != own && last_member[variable as usize] != member {
                     last_member[variable as usize] = member;
                     detours.push(Detour { member, variable });
-nodes.push(node);
+                    nodes.push(node);
                 }
                 split = tree.split(own);
             }
         }
         tree.descend(self.units, &mut nodes, |place, variable| {
-let detour = detours[place];
-            let source = if variable == detour.variable { donors } else { members };
+            let detour = detours[place];
+            let source = if variable == detour.variable {
+                donors
+            } else {
+                members
+            };
             source[detour.member as usize]
         });
         detours.into_iter().zip(nodes)
@@ -141,11 +173,15 @@ let detour = detours[place];
     fn batches(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let size = ((1 << 22) / self.units.count().max(1)).max(2 * rayon::current_num_threads());
         let trees = self.trees.len();
-        (0..trees).step_by(size).map(move |first| first..trees.min(first + size))
+        (0..trees)
+            .step_by(size)
+            .map(move |first| first..trees.min(first + size))
     }
 
     fn votes(&self, tree: usize) -> Votes {
-        let copies = self.units.spread(bootstrap(self.seed, tree, self.units.subjects()));
+        let copies = self
+            .units
+            .spread(bootstrap(self.seed, tree, self.units.subjects()));
         let (mut members, mut count) = (vec![0; copies.len()], 0);
         for (unit, copies) in (0..).zip(copies) {
             members[count] = unit;
@@ -154,7 +190,10 @@ let detour = detours[place];
         members.truncate(count);
         let mut leaves = Vec::new();
         self.trees[tree].route(self.units, &members, &mut leaves);
-        let risks = leaves.into_iter().map(|leaf| self.trees[tree].risk(leaf)).collect();
+        let risks = leaves
+            .into_iter()
+            .map(|leaf| self.trees[tree].risk(leaf))
+            .collect();
         Votes { members, risks }
     }
 }

@@ -35,13 +35,25 @@ struct Windows {
 
 impl<'a> Predictor<'a> {
     /// `times` ascend. `spells` are given with units that follow paths.
-    pub fn new(trees: &'a [Tree<'a>], grid: &[f64], units: &'a Units, spells: Option<&Spells>, times: &[f64]) -> Self {
+    pub fn new(
+        trees: &'a [Tree<'a>],
+        grid: &[f64],
+        units: &'a Units,
+        spells: Option<&Spells>,
+        times: &[f64],
+    ) -> Self {
         let mut columns = Vec::new();
         for (column, &time) in times.iter().enumerate() {
             columns.resize(slots_until(grid, time) as usize, column as u32);
         }
         let windows = spells.map(|spells| Windows::new(spells, units, grid));
-        Self { trees, units, times: times.len(), columns, windows }
+        Self {
+            trees,
+            units,
+            times: times.len(),
+            columns,
+            windows,
+        }
     }
 
     /// Subjects by times. With the forest's seed, each training subject gets only the trees that
@@ -52,30 +64,36 @@ impl<'a> Predictor<'a> {
         let mut voters = vec![0u32; subjects];
         // Long blocks unpack each leaf fewer times.
         let block = subjects.div_ceil(rayon::current_num_threads()).max(1);
-        let blocks = curves.par_chunks_mut(block * self.times).zip(voters.par_chunks_mut(block));
-        blocks.enumerate().try_for_each(|(index, (curves, voters))| {
-            let first = index * block;
-            let (mut leaves, mut members) = (Leaves::default(), Vec::new());
-            for (number, tree) in self.trees.iter().enumerate() {
-                let copies = out_of_bag_seed.map(|seed| bootstrap(seed, number, subjects));
-                members.clear();
-                for (subject, voters) in (first..).zip(voters.iter_mut()) {
-                    if copies.as_ref().is_none_or(|copies| copies[subject] == 0) {
-                        *voters += 1;
-                        members.extend(self.units.of(subject..subject + 1).map(|unit| unit as u32));
+        let blocks = curves
+            .par_chunks_mut(block * self.times)
+            .zip(voters.par_chunks_mut(block));
+        blocks
+            .enumerate()
+            .try_for_each(|(index, (curves, voters))| {
+                let first = index * block;
+                let (mut leaves, mut members) = (Leaves::default(), Vec::new());
+                for (number, tree) in self.trees.iter().enumerate() {
+                    let copies = out_of_bag_seed.map(|seed| bootstrap(seed, number, subjects));
+                    members.clear();
+                    for (subject, voters) in (first..).zip(voters.iter_mut()) {
+                        if copies.as_ref().is_none_or(|copies| copies[subject] == 0) {
+                            *voters += 1;
+                            members.extend(
+                                self.units.of(subject..subject + 1).map(|unit| unit as u32),
+                            );
+                        }
                     }
+                    self.visit(tree, &members, &mut leaves, monitor, |unit, rises| {
+                        let row = self.subject_of(unit) - first;
+                        self.add(unit, rises, &mut curves[row * self.times..][..self.times]);
+                    })?;
+                    monitor.advance(voters.len() as u64)?;
                 }
-                self.visit(tree, &members, &mut leaves, monitor, |unit, rises| {
-                    let row = self.subject_of(unit) - first;
-                    self.add(unit, rises, &mut curves[row * self.times..][..self.times]);
-                })?;
-                monitor.advance(voters.len() as u64)?;
-            }
-            for (curve, &voters) in curves.chunks_mut(self.times).zip(&*voters) {
-                accumulate(curve, f64::from(voters));
-            }
-            Ok(())
-        })?;
+                for (curve, &voters) in curves.chunks_mut(self.times).zip(&*voters) {
+                    accumulate(curve, f64::from(voters));
+                }
+                Ok(())
+            })?;
         Ok(curves)
     }
 
@@ -85,7 +103,9 @@ impl<'a> Predictor<'a> {
         let sum_tree = |leaves: &mut Leaves, tree: &Tree| {
             let mut sums = vec![0.0; self.times];
             if self.windows.is_some() {
-                self.visit(tree, &members, leaves, monitor, |unit, rises| self.add(unit, rises, &mut sums))?;
+                self.visit(tree, &members, leaves, monitor, |unit, rises| {
+                    self.add(unit, rises, &mut sums)
+                })?;
             } else {
                 self.add_by_leaf(tree, &members, leaves, &mut sums);
             }
@@ -95,7 +115,9 @@ impl<'a> Predictor<'a> {
         for trees in self.trees.chunks(16 * rayon::current_num_threads()) {
             let sums = trees.par_iter().map_init(Leaves::default, sum_tree);
             for sums in sums.collect::<Result<Vec<_>>>()? {
-                mean.iter_mut().zip(sums).for_each(|(mean, sum)| *mean += sum);
+                mean.iter_mut()
+                    .zip(sums)
+                    .for_each(|(mean, sum)| *mean += sum);
             }
         }
         accumulate(&mut mean, (self.trees.len() * self.units.subjects()) as f64);
@@ -136,13 +158,17 @@ impl<'a> Predictor<'a> {
     }
 
     fn subject_of(&self, unit: usize) -> usize {
-        self.windows.as_ref().map_or(unit, |windows| windows.subjects[unit] as usize)
+        self.windows
+            .as_ref()
+            .map_or(unit, |windows| windows.subjects[unit] as usize)
     }
 
     #[inline(always)]
     fn add(&self, unit: usize, rises: &[(u32, f64)], sums: &mut [f64]) {
         let Some(windows) = &self.windows else {
-            return rises.iter().for_each(|&(column, rise)| sums[column as usize] += rise);
+            return rises
+                .iter()
+                .for_each(|&(column, rise)| sums[column as usize] += rise);
         };
         for window in &windows.slots[windows.offsets[unit]..windows.offsets[unit + 1]] {
             let later = &rises[rises.partition_point(|&(slot, _)| slot < window.start)..];
@@ -164,10 +190,17 @@ fn accumulate(sums: &mut [f64], divisor: f64) {
 impl Windows {
     /// Past its exit a subject stays at risk, with its last covariates.
     fn new(spells: &Spells, units: &Units, grid: &[f64]) -> Self {
-        let mut windows = Self { offsets: Vec::new(), slots: Vec::new(), subjects: Vec::new() };
+        let mut windows = Self {
+            offsets: Vec::new(),
+            slots: Vec::new(),
+            subjects: Vec::new(),
+        };
         for subject in 0..units.subjects() {
             units.pieces(spells, subject, |piece| {
-                windows.push(piece.unit, slots_until(grid, piece.start)..slots_until(grid, piece.stop));
+                windows.push(
+                    piece.unit,
+                    slots_until(grid, piece.start)..slots_until(grid, piece.stop),
+                );
             });
             let end = units.of(subject..subject + 1).end;
             windows.push(end - 1, slots_until(grid, spells.exit(subject))..u32::MAX);
@@ -205,7 +238,8 @@ impl Leaves {
 
     #[inline(always)]
     fn rises(&mut self, predictor: &Predictor, tree: &Tree, leaf: u32) -> &[(u32, f64)] {
-        let (first, end) = self.spans[leaf as usize].unwrap_or_else(|| self.unpack(predictor, tree, leaf));
+        let (first, end) =
+            self.spans[leaf as usize].unwrap_or_else(|| self.unpack(predictor, tree, leaf));
         &self.rises[first as usize..end as usize]
     }
 
@@ -216,7 +250,11 @@ impl Leaves {
             let Some(&column) = predictor.columns.get(slot as usize) else {
                 break;
             };
-            let place = if predictor.windows.is_some() { slot } else { column };
+            let place = if predictor.windows.is_some() {
+                slot
+            } else {
+                column
+            };
             match self.rises[first..].last_mut() {
                 Some(last) if last.0 == place => last.1 += rise,
                 _ => self.rises.push((place, rise)),

@@ -1,6 +1,6 @@
 //! How well units' risks agree with what happened to them.
 
-use recurtrees_classical::{PairCounts, RankCounts};
+use recurtrees_classical::PairCounts;
 
 use crate::marks::Kind;
 use crate::timeline::Timeline;
@@ -40,29 +40,52 @@ fn risk_set_pairs(timeline: &Timeline, risks: &[f64]) -> PairCounts {
     }
     let rank_of = |unit: u32| ranks[unit as usize].map(|rank| rank as usize);
 
-    // Counts only grow, so those at risk are the ones that joined less the ones that left.
-    let (mut joined, mut left) = (RankCounts::new(order.len()), RankCounts::new(order.len()));
-    let present = (0..).zip(&timeline.present).filter(|&(_, &present)| present);
-    present.filter_map(|(unit, _)| rank_of(unit)).for_each(|rank| joined.add(rank, 1));
+    let mut at_risk = RiskSet(vec![0; order.len() + 1]);
+    let present = (0..)
+        .zip(&timeline.present)
+        .filter(|&(_, &present)| present);
+    present
+        .filter_map(|(unit, _)| rank_of(unit))
+        .for_each(|rank| at_risk.add(rank, 1));
     let mut pairs = PairCounts::default();
     for together in timeline.marks.chunk_by(|a, b| a.key == b.key) {
-        let scored = || together.iter().filter_map(|mark| Some((rank_of(mark.row)?, mark.amount)));
+        let scored = || {
+            together
+                .iter()
+                .filter_map(|mark| Some((rank_of(mark.row)?, mark.amount)))
+        };
         if together[0].is(Kind::Presence) {
-            for (rank, amount) in scored() {
-                if amount > 0 { &mut joined } else { &mut left }.add(rank, 1);
-            }
+            scored().for_each(|(rank, amount)| at_risk.add(rank, amount));
             continue;
         }
-        scored().for_each(|(rank, _)| left.add(rank, 1));
-        let below = |rank| joined.below(rank) - left.below(rank);
-        let others = below(order.len());
+        scored().for_each(|(rank, _)| at_risk.add(rank, -1));
+        let others = at_risk.below(order.len());
         for (rank, _) in scored() {
-            let lower = below(rank);
+            let lower = at_risk.below(rank);
             pairs.comparable += others;
             pairs.concordant += lower;
-            pairs.tied += below(rank + 1) - lower;
+            pairs.tied += at_risk.below(rank + 1) - lower;
         }
-        scored().for_each(|(rank, _)| joined.add(rank, 1));
+        scored().for_each(|(rank, _)| at_risk.add(rank, 1));
     }
     pairs
+}
+
+/// A Fenwick tree of the units at risk, by the rank of their risks.
+struct RiskSet(Vec<i32>);
+
+impl RiskSet {
+    fn add(&mut self, rank: usize, change: i32) {
+        let mut node = rank + 1;
+        while node < self.0.len() {
+            self.0[node] += change;
+            node += node & node.wrapping_neg();
+        }
+    }
+
+    fn below(&self, rank: usize) -> u64 {
+        let nodes =
+            std::iter::successors(Some(rank), |&node| (node > 0).then(|| node & (node - 1)));
+        nodes.map(|node| self.0[node]).sum::<i32>() as u64
+    }
 }

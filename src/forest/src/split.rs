@@ -44,7 +44,10 @@ impl Add for Tally {
     type Output = Self;
 
     fn add(self, other: Self) -> Self {
-        Self { residual: self.residual + other.residual, mass: Mass(self.mass.0 + other.mass.0) }
+        Self {
+            residual: self.residual + other.residual,
+            mass: Mass(self.mass.0 + other.mass.0),
+        }
     }
 }
 
@@ -58,7 +61,10 @@ impl Sub for Tally {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        Self { residual: self.residual - other.residual, mass: Mass(self.mass.0 - other.mass.0) }
+        Self {
+            residual: self.residual - other.residual,
+            mass: Mass(self.mass.0 - other.mass.0),
+        }
     }
 }
 
@@ -94,17 +100,30 @@ impl<'a> Splitter<'a> {
     /// The rule with the largest standardised pseudo-score among `mtry` random variables. If none
     /// of them can split the node, further variables are tried until one can.
     pub fn best(&mut self, rows: &[Row], residuals: &[f64], ranks: &[[u8; BINS]]) -> Option<Rule> {
-        let mut best = Best { score: LEAST_SCORE, rule: None };
+        let mut best = Best {
+            score: LEAST_SCORE,
+            rule: None,
+        };
         let (mut tried, variables) = (0, self.order.len());
         while tried < variables && (tried < self.mtry || best.rule.is_none()) {
-            let wanted = if tried < self.mtry { self.mtry } else { variables };
+            let wanted = if tried < self.mtry {
+                self.mtry
+            } else {
+                variables
+            };
             let group = tried..wanted.min(tried + GROUP);
             for place in group.clone() {
                 let drawn = self.random.random_range(place as u32..variables as u32);
                 self.order.swap(place, drawn as usize);
             }
             let candidates = &self.order[group];
-            let total = count(self.units, candidates, rows, residuals, &mut self.histograms);
+            let total = count(
+                self.units,
+                candidates,
+                rows,
+                residuals,
+                &mut self.histograms,
+            );
             for (&variable, histogram) in candidates.iter().zip(self.histograms.iter_mut()) {
                 let described = self.units.variables[variable as usize];
                 let missing = std::mem::take(&mut histogram[MISSING as usize]);
@@ -154,7 +173,13 @@ fn count_exactly<const N: usize>(
     let columns: [usize; N] = std::array::from_fn(|place| variables[place].into());
     let mut total = Tally::default();
     for (row, &residual) in rows.iter().zip(residuals) {
-        let (tally, bins) = (Tally { residual, mass: row.mass }, units.row(row.unit));
+        let (tally, bins) = (
+            Tally {
+                residual,
+                mass: row.mass,
+            },
+            units.row(row.unit),
+        );
         total += tally;
         for (histogram, column) in histograms.iter_mut().zip(columns) {
             histogram[bins[column] as usize] += tally;
@@ -164,7 +189,8 @@ fn count_exactly<const N: usize>(
 }
 
 fn put_in_rank_order(levels: &mut [Tally], ranks: &[u8; BINS]) {
-    for (tally, &rank) in levels.to_vec().into_iter().zip(ranks) {
+    let by_level = levels.to_vec();
+    for (&tally, &rank) in by_level.iter().zip(ranks) {
         levels[rank as usize] = tally;
     }
 }
@@ -180,7 +206,10 @@ pub(crate) fn rank_levels(units: &Units, rows: &[Row], residuals: &[f64]) -> Vec
         }
         let mut levels = [Tally::default(); BINS];
         for (row, &residual) in rows.iter().zip(residuals) {
-            levels[units.bin(row.unit, variable as u16) as usize] += Tally { residual, mass: row.mass };
+            levels[units.bin(row.unit, variable as u16) as usize] += Tally {
+                residual,
+                mass: row.mass,
+            };
         }
         let mean = |level: usize| levels[level].residual / levels[level].mass.weight().max(1.0);
         let mut ordered: Vec<usize> = (0..described.bins).collect();
@@ -219,7 +248,13 @@ impl Best {
     ///
     /// The permutation variance of U is n_A n_B times a constant of the node, so the score is
     /// U² / (n_A n_B).
-    fn improve(&mut self, bins: &[Tally], mut left: Tally, total: Tally, least: u32) -> Option<(u8, Tally)> {
+    fn improve(
+        &mut self,
+        bins: &[Tally],
+        mut left: Tally,
+        total: Tally,
+        least: u32,
+    ) -> Option<(u8, Tally)> {
         let (most, weight) = (total.mass.size() - least, total.mass.weight());
         let mut found = None;
         for (bin, &tally) in bins.iter().enumerate() {
@@ -240,7 +275,12 @@ impl Best {
         }
         let (last, left) = found?;
         // Empty bins between the children are shared out evenly.
-        let empty = bins[last + 1..].iter().position(|&tally| tally != Tally::default());
-        Some((empty.map_or(bins.len() - 1, |empty| last + empty / 2) as u8, left))
+        let empty = bins[last + 1..]
+            .iter()
+            .position(|&tally| tally != Tally::default());
+        Some((
+            empty.map_or(bins.len() - 1, |empty| last + empty / 2) as u8,
+            left,
+        ))
     }
 }

@@ -51,7 +51,10 @@ impl Timeline {
                 let (owned, first_size) = (units.of(subject..subject + 1), block.sizes.len());
                 for unit in owned.clone() {
                     let own = &pieces[pieces.partition_point(|piece| piece.unit < unit)..];
-                    block.add_unit(&own[..own.partition_point(|piece| piece.unit == unit)], grid);
+                    block.add_unit(
+                        &own[..own.partition_point(|piece| piece.unit == unit)],
+                        grid,
+                    );
                 }
                 share_size(&pieces, owned.start, &mut block.sizes[first_size..]);
                 if deaths && spells.death[subject] {
@@ -88,7 +91,8 @@ impl Timeline {
             }
             for piece in run.iter().filter(|piece| piece.events > 0) {
                 let slot = slots_until(grid, piece.stop) - 1;
-                self.marks.push(Mark::new(unit, slot, Kind::Event, piece.events as i32));
+                self.marks
+                    .push(Mark::new(unit, slot, Kind::Event, piece.events as i32));
             }
             self.marks.push(Mark::new(unit, leave, Kind::Presence, -1));
         }

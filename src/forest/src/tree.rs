@@ -46,8 +46,15 @@ impl<'a> Tree<'a> {
     #[inline(always)]
     pub fn split(&self, node: u32) -> Split {
         let word = u64::from_le_bytes(self.splits.as_chunks().0[node as usize]);
-        let rule = Rule { variable: word as u16, first: (word >> 16) as u8, span: (word >> 24) as u8 };
-        Split { rule, left: (word >> 32) as u32 }
+        let rule = Rule {
+            variable: word as u16,
+            first: (word >> 16) as u8,
+            span: (word >> 24) as u8,
+        };
+        Split {
+            rule,
+            left: (word >> 32) as u32,
+        }
     }
 
     fn detail(&self, node: u32, detail: Detail) -> u32 {
@@ -77,7 +84,12 @@ impl<'a> Tree<'a> {
     #[inline(always)]
     pub(crate) fn child(&self, units: &Units, split: Split, bin: u8) -> u32 {
         let table = units.variables[split.rule.variable as usize].table;
-        split.left + u32::from(!split.rule.goes_left(self.ranks[table * BINS + bin as usize]))
+        split.left
+            + u32::from(
+                !split
+                    .rule
+                    .goes_left(self.ranks[table * BINS + bin as usize]),
+            )
     }
 
     /// Replaces `leaves` with the leaf of each of `members`.
@@ -89,7 +101,12 @@ impl<'a> Tree<'a> {
 
     /// Moves each of `nodes` down to a leaf. `source(place, variable)` is the unit whose bin decides.
     #[inline(always)]
-    pub(crate) fn descend(&self, units: &Units, nodes: &mut [u32], source: impl Fn(usize, u16) -> u32) {
+    pub(crate) fn descend(
+        &self,
+        units: &Units,
+        nodes: &mut [u32],
+        source: impl Fn(usize, u16) -> u32,
+    ) {
         // A block descends level by level, so that no step waits for the one before or branches.
         const BLOCK: usize = 256;
         for (block, nodes) in nodes.chunks_mut(BLOCK).enumerate() {
@@ -125,7 +142,12 @@ pub(crate) struct Sapling {
 
 impl Sapling {
     pub fn new(ranks: Vec<[u8; BINS]>) -> Self {
-        Self { splits: vec![[0; 8]], details: vec![[0; 4]; DETAILS], ranks, jumps: Vec::new() }
+        Self {
+            splits: vec![[0; 8]],
+            details: vec![[0; 4]; DETAILS],
+            ranks,
+            jumps: Vec::new(),
+        }
     }
 
     /// Gives `node` two children, and returns the left one.

@@ -131,7 +131,10 @@ impl Units {
 
     /// The subject's counted time, in order. A mean count keeps stays; an intensity skips them.
     pub(crate) fn pieces(&self, spells: &Spells, subject: usize, mut visit: impl FnMut(Piece)) {
-        let Range { start: mut unit, end } = self.of(subject..subject + 1);
+        let Range {
+            start: mut unit,
+            end,
+        } = self.of(subject..subject + 1);
         for spell in spells.of(subject) {
             if self.follow_paths() && !spells.at_risk[spell] {
                 continue;
@@ -140,12 +143,22 @@ impl Units {
             while unit + 1 < end && self.begins[unit + 1] < stop {
                 let change = self.begins[unit + 1];
                 if change > start {
-                    visit(Piece { unit, start, stop: change, events: 0 });
+                    visit(Piece {
+                        unit,
+                        start,
+                        stop: change,
+                        events: 0,
+                    });
                     start = change;
                 }
                 unit += 1;
             }
-            visit(Piece { unit, start, stop, events: spells.events[spell] });
+            visit(Piece {
+                unit,
+                start,
+                stop,
+                events: spells.events[spell],
+            });
         }
     }
 }

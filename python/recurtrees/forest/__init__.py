@@ -1,0 +1,1 @@
+"""The recurrent-event survival forest (Murris, Lavenu and Katsahian)."""
