@@ -15,11 +15,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import recurtrees as rt
 from sksurv.ensemble import RandomSurvivalForest
 from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
-
-import recurtrees as rt
 
 SUBJECTS, TIMES, MTRY, LEAF = 10_000, 60, 5, 15
 COVARIATES = [f"x{k}" for k in range(1, 21)]

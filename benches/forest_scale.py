@@ -9,7 +9,6 @@ import time
 
 import numpy as np
 import polars as pl
-
 import recurtrees as rt
 from recurtrees.forest.growth import bytes_needed
 from recurtrees.runtime import thread_count
@@ -61,7 +60,9 @@ def main():
         timed("partial_dependence", lambda: fit.partial_dependence(data, "x11", **quiet))
     estimate = bytes_needed(fit._cohort(data), trees, fit.min_subjects, thread_count(None))
     held = sum(tree.nbytes for tree in fit.trees)
-    print(f"\n{fit}\nThe trees hold {held / 1e9:.3f} GB; the fit's estimate was {estimate / 1e9:.3f}.")
+    print(
+        f"\n{fit}\nThe trees hold {held / 1e9:.3f} GB; the fit's estimate was {estimate / 1e9:.3f}."
+    )
 
 
 if __name__ == "__main__":

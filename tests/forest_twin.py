@@ -2,9 +2,8 @@
 
 import numpy as np
 import polars as pl
-from hypothesis import strategies as st
-
 import recurtrees as rt
+from hypothesis import strategies as st
 from recurtrees import _native
 
 COVARIATES = ["number", "flag", "group"]

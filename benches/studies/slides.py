@@ -10,11 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from matplotlib.figure import Figure
-from tqdm import tqdm
-
 import recurtrees as rt
+from matplotlib.figure import Figure
 from recurtrees.evaluation.concordance import common_time, observed_rates, rate_concordance
+from tqdm import tqdm
 
 ROOT = Path(__file__).resolve().parents[2]
 OUTPUT, DOCS = ROOT / "benches/output/slides", ROOT / "docs/studies"
@@ -98,7 +97,9 @@ def figure(results):
         for place, (name, label) in enumerate(SERIES.items()):
             colour = COLOURS[name]
             line = {"color": colour}
-            box.boxplot(final[name], positions=[place], widths=0.5, showfliers=False, medianprops=line)
+            box.boxplot(
+                final[name], positions=[place], widths=0.5, showfliers=False, medianprops=line
+            )
             spread = np.linspace(-0.15, 0.15, final.height)
             box.plot(place + spread, final[name], ".", color=colour, alpha=0.6)
             style = "--" if name == "truth" else "-"
@@ -118,7 +119,9 @@ def main():
     runs = [(scenario, number) for scenario in SCENARIOS for number in range(REPLICATES)]
     results = pl.concat([resumed(*run) for run in tqdm(runs, disable=None)])
     rows = "\n".join(table_rows(results))
-    (DOCS / "slides.md").write_text(PAGE.format(subjects=SUBJECTS, replicates=REPLICATES, rows=rows))
+    (DOCS / "slides.md").write_text(
+        PAGE.format(subjects=SUBJECTS, replicates=REPLICATES, rows=rows)
+    )
     figure(results).savefig(DOCS / "slides.png", dpi=110)
     print(rows)
 

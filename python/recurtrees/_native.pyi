@@ -1,7 +1,6 @@
-from recurtrees.data.arrays import Bins, Indices
+from recurtrees.data.arrays import Bins, Floats, Indices
 from recurtrees.forest.cohort import ForestCohort
 from recurtrees.forest.growth import Settings
-from recurtrees.data.arrays import BinnedArrays, Floats, SpellArrays
 from recurtrees.runtime import Job
 
 # Mean cumulative functions, Cox models and scores

@@ -194,10 +194,13 @@ def _spread_values(data: EventData, name: str) -> list[Any]:
     distinct = present.unique().sort()
     if len(distinct) <= DEFAULT_VALUES or not present.dtype.is_numeric():
         return distinct.to_list()
-    shares = (np.arange(DEFAULT_VALUES) + 0.5) / DEFAULT_VALUES
-    spread = np.unique(np.quantile(present.to_numpy(), shares, method="inverted_cdf"))
+    spread = _middles(present.sort())
     if len(spread) < DEFAULT_VALUES / 2:
         # One value, such as zero charges, fills most quantiles.
-        rest = np.quantile(distinct.to_numpy(), shares, method="inverted_cdf")
-        spread = np.union1d(spread, rest)
-    return list(spread.tolist())
+        spread |= _middles(distinct)
+    return sorted(spread)
+
+
+def _middles(ordered: pl.Series) -> set[float]:
+    halves = 2 * DEFAULT_VALUES
+    return {ordered[(half * len(ordered) - 1) // halves] for half in range(1, halves, 2)}

@@ -50,7 +50,7 @@ class Profile:
     def apply(
         self, data: EventData, levels: Mapping[str, Sequence[str]] | None = None
     ) -> EventData:
-        """The cohort with this profile. `levels` gives categories' levels, in place of the data's."""
+        """The cohort with this profile. `levels` replaces the data's levels of categories."""
         data = require_event_data(data)
         require_columns(list(data.covariates), self.values, "the data's covariates")
         covariates = dict(data.covariates)

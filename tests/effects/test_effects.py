@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-
 import recurtrees as rt
 from recurtrees.data.encoding import learn_variables
 from recurtrees.effects import Effects

@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-
 import recurtrees as rt
 from recurtrees.evaluation.concordance import common_time, observed_rates, rate_concordance
 
@@ -25,7 +24,9 @@ def test_concordance_is_near_that_of_the_true_rates(scenario):
 @pytest.mark.parametrize("paths", [False, True])
 def test_frailty_and_noise_score_one_half_out_of_bag(paths):
     cohorts = [rt.simulate.poisson(500, 0, frailty=2, seed=seed).data for seed in range(8)]
-    scores = [rt.fit_forest(data, trees=200, time_varying=paths).oob_concordance for data in cohorts]
+    scores = [
+        rt.fit_forest(data, trees=200, time_varying=paths).oob_concordance for data in cohorts
+    ]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.03)
 
 

@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+import recurtrees as rt
 from forest_twin import cohorts, memberships, nodes, processes, rate, tree_rises
 from hypothesis import given
 from hypothesis import strategies as st
-
-import recurtrees as rt
 from recurtrees import _native
 from recurtrees.evaluation.concordance import observed_rates, rate_concordance
 
@@ -78,7 +77,9 @@ def direct_paths(fit, data):
             inside = members[node].reshape(risk.shape)
             own = rate(copies, events * inside, risk * inside)
             rates[node] = np.where(copies @ (risk * inside) > 0, own, rates[parents[node]])
-            ratio = copies @ (events * inside).sum(1) / max(copies @ (expected * inside).sum(1), 1e-9)
+            ratio = (
+                copies @ (events * inside).sum(1) / max(copies @ (expected * inside).sum(1), 1e-9)
+            )
             if node == 0:
                 root = ratio
             if not left:

@@ -6,9 +6,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import polars as pl
 import pytest
-from polars.testing import assert_frame_equal
-
 import recurtrees as rt
+from polars.testing import assert_frame_equal
 from recurtrees.forest.growth import bytes_needed
 
 TIMES = [0.5, 1, 2]

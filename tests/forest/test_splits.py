@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
+import recurtrees as rt
 from forest_twin import cohorts, ghosh_lin_rises, memberships, nodes, processes, pseudo_score, rate
 from hypothesis import assume, given
 from hypothesis import strategies as st
-
-import recurtrees as rt
 from recurtrees import _native
 from recurtrees.forest.growth import prepare
 from recurtrees.runtime import job

@@ -156,7 +156,7 @@ class ForestFit(Fit, Effects):
                 return cohort
         raise DataError(
             f"`{method}` needs the {self.subjects:,} subjects that the forest was grown on, to "
-            "know which trees left each one out. This data has other subjects, events or covariates."
+            "know which trees left each out. This data has other subjects, events or covariates."
         )
 
     def _curves(

@@ -42,7 +42,9 @@ def tune_forest(
         min_subjects = [size for power in range(6) if (size := 5 * 3**power) <= largest]
     sizes = _candidates("min_subjects", min_subjects)
     grid = {
-        training.settings(tried, size, seed) for tried in _candidates("mtry", mtry) for size in sizes
+        training.settings(tried, size, seed)
+        for tried in _candidates("mtry", mtry)
+        for size in sizes
     }
     rows = []
     with job(threads, progress, len(grid), "Tuning") as running:
