@@ -1,26 +1,40 @@
 """Tree ensembles for recurrent events."""
 
 from recurtrees import datasets, simulate
+from recurtrees.cox import CoxFit, fit_cox
 from recurtrees.data.event_data import EventData
 from recurtrees.data.from_events import from_events
 from recurtrees.data.from_intervals import from_intervals
 from recurtrees.errors import DataError
+from recurtrees.evaluation.calibration import calibration
+from recurtrees.evaluation.cross_validation import cross_validate
+from recurtrees.evaluation.interval_level import calibrate_level
+from recurtrees.evaluation.scores import evaluate
 from recurtrees.forest.growth import fit_forest
 from recurtrees.forest.model import ForestFit
 from recurtrees.forest.tuning import tune_forest
+from recurtrees.mean_function import mcf, mcf_test
 from recurtrees.profiles import Profile
 from recurtrees.storage import load
 
 __all__ = [
+    "CoxFit",
     "DataError",
     "EventData",
     "ForestFit",
     "Profile",
+    "calibrate_level",
+    "calibration",
+    "cross_validate",
     "datasets",
+    "evaluate",
+    "fit_cox",
     "fit_forest",
     "from_events",
     "from_intervals",
     "load",
+    "mcf",
+    "mcf_test",
     "simulate",
     "tune_forest",
 ]

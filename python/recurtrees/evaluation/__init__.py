@@ -1,1 +1,1 @@
-"""Scores for any model, from predictions that have not seen the events they are scored against."""
+"""Scores for any model, from predictions that have not seen the events that score them."""

@@ -3,6 +3,7 @@
 mod bart;
 mod classical;
 mod cohort;
+mod cox;
 mod forest;
 mod job;
 
@@ -12,5 +13,6 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bart::register(module)?;
     classical::register(module)?;
+    cox::register(module)?;
     forest::register(module)
 }

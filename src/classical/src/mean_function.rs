@@ -85,14 +85,24 @@ impl Group {
                 }
                 let (events, death) = (spells.events[spell], last && spells.death[member]);
                 if events > 0 || death {
-                    jumps.push(Jump { time, subject, events, death });
+                    jumps.push(Jump {
+                        time,
+                        subject,
+                        events,
+                        death,
+                    });
                 }
             }
         }
         entries.par_sort_by(|a, b| a.0.total_cmp(&b.0));
         exits.par_sort_by(|a, b| a.0.total_cmp(&b.0));
         jumps.par_sort_by(|a, b| a.time.total_cmp(&b.time));
-        Self { subjects: members.len(), entries, exits, jumps }
+        Self {
+            subjects: members.len(),
+            entries,
+            exits,
+            jumps,
+        }
     }
 
     fn jump_times(&self) -> impl Iterator<Item = f64> {
@@ -110,7 +120,13 @@ impl Group {
             let tied = take_while(&mut jumps, |jump| jump.time == time);
             let events = tied.iter().map(|jump| f64::from(jump.events)).sum();
             let deaths = tied.iter().filter(|jump| jump.death).count() as f64;
-            let step = Step { time, at_risk, events, deaths, alive };
+            let step = Step {
+                time,
+                at_risk,
+                events,
+                deaths,
+                alive,
+            };
             alive *= 1.0 - step.per_subject(deaths);
             if alive == 0.0 && jumps.iter().any(|jump| jump.events > 0) {
                 return Err(Error::Invalid(format!(
@@ -168,7 +184,11 @@ impl Group {
         let mut points = Vec::with_capacity(steps.len());
         self.sweep(&steps, loadings, |index, influences| {
             let (step, mean) = (steps[index], means[index]);
-            points.push(MeanPoint { step, mean, variance: influences.variance(-mean) });
+            points.push(MeanPoint {
+                step,
+                mean,
+                variance: influences.variance(-mean),
+            });
         });
         Ok(points)
     }
@@ -183,7 +203,9 @@ impl Group {
             rate: rates[k],
         });
         let mut variance = 0.0;
-        self.sweep(steps, loadings, |_, influences| variance = influences.variance(0.0));
+        self.sweep(steps, loadings, |_, influences| {
+            variance = influences.variance(0.0)
+        });
         variance
     }
 }
@@ -213,17 +235,24 @@ impl MeanTest {
         };
         let weights: Vec<f64> =
             (both().map(|(a, b)| size(a) * size(b) / (size(a) + size(b)))).collect();
-        let statistic = both().zip(&weights).map(|((a, b), w)| w * (a.rise() - b.rise())).sum();
+        let statistic = both()
+            .zip(&weights)
+            .map(|((a, b), w)| w * (a.rise() - b.rise()))
+            .sum();
 
         let variance_of = |group: &Group, steps: &[Step]| {
             let rates: Vec<f64> = match self.pooled {
-                true => both().map(|(a, b)| (a.events + b.events) / (a.at_risk + b.at_risk)).collect(),
+                true => both()
+                    .map(|(a, b)| (a.events + b.events) / (a.at_risk + b.at_risk))
+                    .collect(),
                 false => steps.iter().map(Step::rate).collect(),
             };
             if self.robust {
                 return group.weighted_variance(steps, &weights, &rates);
             }
-            (0..steps.len()).map(|k| steps[k].per_subject(weights[k].powi(2) * rates[k])).sum()
+            (0..steps.len())
+                .map(|k| steps[k].per_subject(weights[k].powi(2) * rates[k]))
+                .sum()
         };
         let variances = rayon::join(|| variance_of(a, &steps_a), || variance_of(b, &steps_b));
         Ok((statistic, variances.0 + variances.1))

@@ -75,15 +75,24 @@ impl Baseline {
                 }
                 influences.drift([spread(slot), 0.0]);
                 for &(pattern, events) in sets.tied.of(slot) {
-                    influences.jump(owner(pattern), [f64::from(events) / point.total_risk(slot), 0.0]);
+                    influences.jump(
+                        owner(pattern),
+                        [f64::from(events) / point.total_risk(slot), 0.0],
+                    );
                 }
-                self.excess[slot] = (influences.variance(0.0) - self.variance[slot]).max(0.0).sqrt();
+                self.excess[slot] = (influences.variance(0.0) - self.variance[slot])
+                    .max(0.0)
+                    .sqrt();
             }
         };
         let cross = || {
             let table = Table::new(on_coefficients);
             let at_risk = sets.sums(table.width, |total, sign, pattern| {
-                add_scaled(total, sign * point.risk[pattern], table.row(owner(pattern as u32)));
+                add_scaled(
+                    total,
+                    sign * point.risk[pattern],
+                    table.row(owner(pattern as u32)),
+                );
             });
             let at_risk = Table::new(at_risk.view());
             sets.cumulative(table.width, |slot, row| {

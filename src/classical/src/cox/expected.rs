@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rand::RngExt;
+use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use recurtrees_core::{Error, Monitor, Result, Stream, stream};
 
@@ -79,7 +79,11 @@ impl Tally<'_> {
 
     fn log_means(&self, column: usize) -> Vec<f64> {
         let mut total = f64::MIN_POSITIVE;
-        let rises = self.counts.iter().skip(column).step_by(self.death_risks.len());
+        let rises = self
+            .counts
+            .iter()
+            .skip(column)
+            .step_by(self.death_risks.len());
         let accumulate = |rise| {
             total += rise;
             total.ln()
@@ -92,7 +96,9 @@ impl Tally<'_> {
 fn neighbours(log_risk: f64) -> impl Iterator<Item = (i32, f64)> + Clone {
     let below = (log_risk / SPACING).floor();
     let share = log_risk / SPACING - below;
-    [(below as i32, 1.0 - share), (below as i32 + 1, share)].into_iter().filter(|node| node.1 > 0.0)
+    [(below as i32, 1.0 - share), (below as i32 + 1, share)]
+        .into_iter()
+        .filter(|node| node.1 > 0.0)
 }
 
 fn risk_at(node: i32) -> f64 {
@@ -105,7 +111,13 @@ fn by_count(values: &[f64], count: usize) -> f64 {
 
 impl Process<'_> {
     /// Subject-major means, given each subject's log relative risks of an event and of death.
-    pub fn means(&self, event: &[f64], death: &[f64], times: &[f64], monitor: &Monitor) -> Result<Vec<f64>> {
+    pub fn means(
+        &self,
+        event: &[f64],
+        death: &[f64],
+        times: &[f64],
+        monitor: &Monitor,
+    ) -> Result<Vec<f64>> {
         let corners = |subject: usize| {
             neighbours(event[subject]).flat_map(move |(row, a)| {
                 neighbours(death[subject]).map(move |(column, b)| ((row, column), a * b))
@@ -122,12 +134,16 @@ impl Process<'_> {
                 counts: vec![0.0; times.len() * columns.len()],
             };
             match self.recurrence {
-                Recurrence::Independent | Recurrence::Marginal => self.sum(risk_at(row), &mut tally),
+                Recurrence::Independent | Recurrence::Marginal => {
+                    self.sum(risk_at(row), &mut tally)
+                }
                 _ => self.simulate(risk_at(row), &mut tally, monitor)?,
             }
             monitor.check()?;
             let nodes = columns.iter().enumerate();
-            Ok(nodes.map(|(index, &column)| ((row, column), tally.log_means(index))).collect())
+            Ok(nodes
+                .map(|(index, &column)| ((row, column), tally.log_means(index)))
+                .collect())
         };
         let solved: Vec<Vec<_>> = needed.par_iter().map(solve_row).collect::<Result<_>>()?;
         let lattice: BTreeMap<_, _> = solved.into_iter().flatten().collect();
@@ -139,7 +155,11 @@ impl Process<'_> {
             }
             for mean in means {
                 // What is left of the floor under the logarithm is zero.
-                *mean = if *mean < f64::MIN_POSITIVE.ln() + 1.0 { 0.0 } else { mean.exp() };
+                *mean = if *mean < f64::MIN_POSITIVE.ln() + 1.0 {
+                    0.0
+                } else {
+                    mean.exp()
+                };
             }
             monitor.advance(1)
         })?;
@@ -162,7 +182,11 @@ impl Process<'_> {
                 while death_slot < last_death_slot && self.deaths.time[death_slot + 1] < time {
                     death_slot += 1;
                 }
-                tally.add(time - self.tolerance, events, self.deaths.cumulative[death_slot]);
+                tally.add(
+                    time - self.tolerance,
+                    events,
+                    self.deaths.cumulative[death_slot],
+                );
             }
         }
     }
@@ -170,12 +194,16 @@ impl Process<'_> {
     /// Every node reuses the same random numbers, so that the mean is smooth in the risk.
     fn simulate(&self, risk: f64, tally: &mut Tally, monitor: &Monitor) -> Result<()> {
         let (mut paths, mut steps) = (0, 0);
+        let mut seeds = stream(0, [0; 3]);
         while paths < PATHS && !(steps > STEP_BUDGET && paths.is_power_of_two()) {
             monitor.check()?;
-            steps += self.simulate_path(risk, paths, tally)?;
+            steps += self.simulate_path(risk, paths, &mut Stream::from_rng(&mut seeds), tally)?;
             paths += 1;
         }
-        tally.counts.iter_mut().for_each(|count| *count /= f64::from(paths));
+        tally
+            .counts
+            .iter_mut()
+            .for_each(|count| *count /= f64::from(paths));
         Ok(())
     }
 
@@ -185,9 +213,15 @@ impl Process<'_> {
     /// large. Candidates skip ahead at rate 2p, so they hit it with chance 1 − exp(−2p), and a hit
     /// brings p / (1 − exp(−2p)) events, rounded at random. The first candidate is made to happen,
     /// at evenly spread quantiles, and the path is weighted by its chance.
-    fn simulate_path(&self, risk: f64, path: u32, tally: &mut Tally) -> Result<usize> {
-        let random = &mut stream(0, path.into());
-        let stay = |lengths: &[f64], random: &mut Stream| lengths[random.random_range(0..lengths.len())];
+    fn simulate_path(
+        &self,
+        risk: f64,
+        path: u32,
+        random: &mut Stream,
+        tally: &mut Tally,
+    ) -> Result<usize> {
+        let stay =
+            |lengths: &[f64], random: &mut Stream| lengths[random.random_range(0..lengths.len())];
         let (hazard, tolerance) = (self.events, self.tolerance);
         let (mut count, mut origin, mut weight) = (0, 0.0, 1.0);
         let mut slot = hazard.slot(0, stay(self.stays.at_entry, random) + tolerance);

@@ -55,9 +55,20 @@ impl Point {
 
 impl<'a> Likelihood<'a> {
     pub fn new(sets: &'a RiskSets, x: ArrayView2<'a, f64>, monitor: &'a Monitor) -> Self {
-        let events = |pattern| sets.spans.of(pattern).iter().map(|span| f64::from(span.events)).sum();
+        let events = |pattern| {
+            sets.spans
+                .of(pattern)
+                .iter()
+                .map(|span| f64::from(span.events))
+                .sum()
+        };
         let observed = (0..x.nrows()).into_par_iter().map(events).collect();
-        Self { sets, x, observed, monitor }
+        Self {
+            sets,
+            x,
+            observed,
+            monitor,
+        }
     }
 
     /// `None` where the coefficients are too large to compute with.
@@ -83,7 +94,11 @@ impl<'a> Likelihood<'a> {
         let expect = |pattern| {
             let exposures = sets.spans.of(pattern).iter().map(|span| {
                 let last = span.last as usize;
-                let spared = if span.events > 0 { efron[last].first[1] } else { 0.0 };
+                let spared = if span.events > 0 {
+                    efron[last].first[1]
+                } else {
+                    0.0
+                };
                 risk[pattern] * (hazard[last] - hazard[span.after as usize] - spared)
             });
             exposures.sum()
@@ -93,7 +108,13 @@ impl<'a> Likelihood<'a> {
             fit.iter().sum::<f64>() - efron.iter().map(|slot| slot.log_denominators).sum::<f64>();
         let events: f64 = self.observed.iter().sum();
         let balanced = (expected.iter().sum::<f64>() - events).abs() <= BALANCE * events;
-        let point = Point { log_likelihood, risk, expected, sums, efron };
+        let point = Point {
+            log_likelihood,
+            risk,
+            expected,
+            sums,
+            efron,
+        };
         Ok((balanced && log_likelihood.is_finite()).then_some(point))
     }
 
@@ -109,7 +130,9 @@ impl<'a> Likelihood<'a> {
             Array1::from(total)
         };
         let parts: Vec<_> = blocks(self.observed.len()).map(sum_block).collect();
-        parts.iter().fold(Array1::zeros(x.width), |total, part| total + part)
+        parts
+            .iter()
+            .fold(Array1::zeros(x.width), |total, part| total + part)
     }
 
     /// Σ expected × x x' less the sum over events of (mean x)(mean x)', and the diagonal of the
@@ -144,7 +167,11 @@ impl<'a> Likelihood<'a> {
             let x = Table::new(self.x);
             moment.fill(0.0);
             for &(pattern, _) in self.sets.tied.of(slot) {
-                add_scaled(moment, point.risk[pattern as usize], x.row(pattern as usize));
+                add_scaled(
+                    moment,
+                    point.risk[pattern as usize],
+                    x.row(pattern as usize),
+                );
             }
         }
         has_ties
@@ -156,15 +183,25 @@ impl Efron {
         let count: u64 = tied.iter().map(|&(_, events)| u64::from(events)).sum();
         let tied_risk: f64 = match count {
             0 | 1 => 0.0,
-            _ => tied.iter().map(|&(pattern, _)| risk[pattern as usize]).sum(),
+            _ => tied
+                .iter()
+                .map(|&(pattern, _)| risk[pattern as usize])
+                .sum(),
         };
-        let mut sums = Self { events: count as f64, ..Self::default() };
+        let mut sums = Self {
+            events: count as f64,
+            ..Self::default()
+        };
         for k in 0..count {
             let share = k as f64 / sums.events;
             let inverse = 1.0 / (total_risk - share * tied_risk);
             sums.log_denominators -= inverse.ln();
             add_scaled(&mut sums.first, inverse, &[1.0, share]);
-            add_scaled(&mut sums.second, inverse * inverse, &[1.0, share, share * share]);
+            add_scaled(
+                &mut sums.second,
+                inverse * inverse,
+                &[1.0, share, share * share],
+            );
         }
         sums
     }

@@ -22,7 +22,10 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn new(matrix: ArrayView2<'a, f64>) -> Self {
         let values = matrix.to_slice().expect("the matrix is row-major");
-        Self { values, width: matrix.ncols() }
+        Self {
+            values,
+            width: matrix.ncols(),
+        }
     }
 
     pub fn row(&self, index: usize) -> &'a [f64] {
@@ -41,11 +44,17 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
 }
 
 pub fn blocks(count: usize) -> impl IndexedParallelIterator<Item = Range<usize>> {
-    (0..count.div_ceil(BLOCK)).into_par_iter().map(move |k| k * BLOCK..count.min((k + 1) * BLOCK))
+    (0..count.div_ceil(BLOCK))
+        .into_par_iter()
+        .map(move |k| k * BLOCK..count.min((k + 1) * BLOCK))
 }
 
 /// A matrix whose rows start at zero and are filled in parallel.
-pub fn fill_rows(rows: usize, width: usize, fill: impl Fn(usize, &mut [f64]) + Sync) -> Array2<f64> {
+pub fn fill_rows(
+    rows: usize,
+    width: usize,
+    fill: impl Fn(usize, &mut [f64]) + Sync,
+) -> Array2<f64> {
     let mut values = vec![0.0; rows * width];
     (values.par_chunks_mut(width.max(1)).enumerate()).for_each(|(index, row)| fill(index, row));
     Array2::from_shape_vec((rows, width), values).expect("the length is rows × width")
@@ -87,7 +96,11 @@ impl Gram {
         let zeros = |rows| Array2::zeros((rows, width));
         let sum_block = |block| {
             monitor.check()?;
-            let mut gram = Gram { panel: zeros(PANEL), used: 0, total: zeros(width) };
+            let mut gram = Gram {
+                panel: zeros(PANEL),
+                used: 0,
+                total: zeros(width),
+            };
             push_block(block, &mut gram);
             gram.flush();
             Ok(gram.total)
@@ -130,7 +143,8 @@ pub fn invert(
         }
         let mut scaled = &matrix.row(column) / pivot;
         for mut row in matrix.rows_mut() {
-            row.scaled_add(-row[column], &scaled);
+            let factor = -row[column];
+            row.scaled_add(factor, &scaled);
         }
         scaled[column] = -1.0 / pivot;
         matrix.row_mut(column).assign(&scaled);

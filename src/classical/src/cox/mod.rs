@@ -23,6 +23,7 @@ use risk_sets::RiskSets;
 /// Time at risk, sorted by `pattern`.
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
+    pub strata: usize,
     /// The row of the design matrix in force. Rows share one while the covariates stay the same.
     pub pattern: &'a [u32],
     pub stratum: &'a [u32],

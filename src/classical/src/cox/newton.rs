@@ -28,7 +28,8 @@ pub struct Optimum {
 pub fn maximise(likelihood: &Likelihood, terms: &[String], ridge: f64) -> Result<Optimum> {
     let mut coefficients = Array1::zeros(terms.len());
     let at = |coefficients: &Array1<f64>| likelihood.at(&coefficients.to_vec());
-    let penalised = |point: &Point, beta: &Array1<f64>| point.log_likelihood - ridge * beta.dot(beta) / 2.0;
+    let penalised =
+        |point: &Point, beta: &Array1<f64>| point.log_likelihood - ridge * beta.dot(beta) / 2.0;
     let reach = largest_values(likelihood);
     let mut point = at(&coefficients)?.expect("unit risks sum exactly");
     let null_log_likelihood = point.log_likelihood;
@@ -49,9 +50,18 @@ pub fn maximise(likelihood: &Likelihood, terms: &[String], ridge: f64) -> Result
         moves = (&step * &reach).abs();
         let is_moving = moves.iter().any(|&size| size > LARGE_MOVE);
         if gain < CONVERGED && !is_moving {
-            return Ok(Optimum { coefficients, covariance, null_log_likelihood, point });
+            return Ok(Optimum {
+                coefficients,
+                covariance,
+                null_log_likelihood,
+                point,
+            });
         }
-        idle_steps = if gain < NO_GAIN && is_moving { idle_steps + 1 } else { 0 };
+        idle_steps = if gain < NO_GAIN && is_moving {
+            idle_steps + 1
+        } else {
+            0
+        };
         if idle_steps == 3 {
             break;
         }
@@ -105,6 +115,12 @@ fn diverging(moves: &Array1<f64>, terms: &[String]) -> Error {
 }
 
 fn named(terms: &[String], sizes: &Array1<f64>, least: f64) -> String {
-    let large = terms.iter().zip(sizes).filter(|(_, size)| size.abs() >= least);
-    large.map(|(term, _)| format!("'{term}'")).collect::<Vec<_>>().join(", ")
+    let large = terms
+        .iter()
+        .zip(sizes)
+        .filter(|(_, size)| size.abs() >= least);
+    large
+        .map(|(term, _)| format!("'{term}'"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -4,6 +4,7 @@ use ndarray::ArrayView2;
 use rayon::prelude::*;
 use recurtrees_core::{Monitor, Result};
 
+use super::Rows;
 use super::baseline::{BaselineErrors, Hazard};
 use super::linear::{Table, add_scaled, dot};
 
@@ -12,10 +13,7 @@ use super::linear::{Table, add_scaled, dot};
 pub struct Paths<'a> {
     /// Subject `i` owns rows `offsets[i]..offsets[i + 1]`.
     pub offsets: &'a [u32],
-    pub pattern: &'a [u32],
-    pub stratum: &'a [u32],
-    pub start: &'a [f64],
-    pub stop: &'a [f64],
+    pub rows: Rows<'a>,
     /// The time at which the baseline's clock reads zero.
     pub origin: &'a [f64],
     pub x: ArrayView2<'a, f64>,
@@ -42,22 +40,35 @@ struct Totals {
 
 impl PathModel<'_> {
     /// The mean and its standard error for each subject and time, subject-major.
-    pub fn along(&self, paths: Paths, times: &[f64], monitor: &Monitor) -> Result<(Vec<f64>, Vec<f64>)> {
+    pub fn along(
+        &self,
+        paths: Paths,
+        times: &[f64],
+        monitor: &Monitor,
+    ) -> Result<(Vec<f64>, Vec<f64>)> {
         let cells = (paths.offsets.len() - 1) * times.len();
         let (mut means, mut errors) = (vec![0.0; cells], vec![0.0; cells]);
-        (means.par_chunks_mut(times.len()).zip(errors.par_chunks_mut(times.len())))
-            .enumerate()
-            .try_for_each(|(subject, (means, errors))| {
-                self.follow(paths, subject, times, |index, totals| {
-                    (means[index], errors[index]) = (totals.mean, self.standard_error(totals));
-                });
-                monitor.advance(1)
-            })?;
+        (means
+            .par_chunks_mut(times.len())
+            .zip(errors.par_chunks_mut(times.len())))
+        .enumerate()
+        .try_for_each(|(subject, (means, errors))| {
+            self.follow(paths, subject, times, |index, totals| {
+                (means[index], errors[index]) = (totals.mean, self.standard_error(totals));
+            });
+            monitor.advance(1)
+        })?;
         Ok((means, errors))
     }
 
-    fn follow(&self, paths: Paths, subject: usize, times: &[f64], mut report: impl FnMut(usize, &Totals)) {
-        let patterns = Table::new(paths.x);
+    fn follow(
+        &self,
+        paths: Paths,
+        subject: usize,
+        times: &[f64],
+        mut report: impl FnMut(usize, &Totals),
+    ) {
+        let (rows, patterns) = (paths.rows, Table::new(paths.x));
         let mut totals = Totals {
             mean: 0.0,
             variance: 0.0,
@@ -67,20 +78,20 @@ impl PathModel<'_> {
         };
         let mut next = 0;
         for row in paths.offsets[subject] as usize..paths.offsets[subject + 1] as usize {
-            let x = patterns.row(paths.pattern[row] as usize);
+            let x = patterns.row(rows.pattern[row] as usize);
             let risk = dot(x, self.coefficients).exp();
             let slot = |time: f64| {
-                let clock = time.max(paths.start[row]) - paths.origin[row] + self.tolerance;
-                self.hazard.slot(paths.stratum[row] as usize, clock)
+                let clock = time.max(rows.start[row]) - paths.origin[row] + self.tolerance;
+                self.hazard.slot(rows.stratum[row] as usize, clock)
             };
-            let mut reached = slot(paths.start[row]);
+            let mut reached = slot(rows.start[row]);
             while next < times.len() {
-                let until = slot(times[next].min(paths.stop[row]));
+                let until = slot(times[next].min(rows.stop[row]));
                 if until > reached {
                     self.add(&mut totals, x, risk, reached, until);
                     reached = until;
                 }
-                if times[next] > paths.stop[row] {
+                if times[next] > rows.stop[row] {
                     break;
                 }
                 report(next, &totals);
@@ -97,8 +108,16 @@ impl PathModel<'_> {
         totals.excess += rise(self.errors.excess);
         add_scaled(&mut totals.slope, rise(self.hazard.cumulative), x);
         for (slot, factor) in [(to, risk), (from, -risk)] {
-            add_scaled(&mut totals.slope, -factor, Table::new(self.errors.slope).row(slot));
-            add_scaled(&mut totals.cross, factor, Table::new(self.errors.cross).row(slot));
+            add_scaled(
+                &mut totals.slope,
+                -factor,
+                Table::new(self.errors.slope).row(slot),
+            );
+            add_scaled(
+                &mut totals.cross,
+                factor,
+                Table::new(self.errors.cross).row(slot),
+            );
         }
     }
 

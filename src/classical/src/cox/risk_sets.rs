@@ -18,7 +18,9 @@ impl<T: Copy + Default> Lists<T> {
     /// A counting sort, which keeps the order within each key.
     pub fn new(keys: usize, pairs: impl Iterator<Item = (u32, T)> + Clone) -> Self {
         let mut offsets = vec![0; keys + 2];
-        pairs.clone().for_each(|(key, _)| offsets[key as usize + 2] += 1);
+        pairs
+            .clone()
+            .for_each(|(key, _)| offsets[key as usize + 2] += 1);
         for key in 2..offsets.len() {
             offsets[key] += offsets[key - 1];
         }
@@ -70,14 +72,23 @@ impl RiskSets {
             let (last, events) = (slot(rows.stop[row]), rows.events[row]);
             // A row is at risk for its own event, even if rounding has left it no length.
             let after = slot(rows.start[row]).min(last - u32::from(events > 0));
-            (rows.pattern[row], Span { after, last, events })
+            (
+                rows.pattern[row],
+                Span {
+                    after,
+                    last,
+                    events,
+                },
+            )
         };
         let mut spans: Vec<_> = (0..rows.stop.len()).into_par_iter().map(locate).collect();
         spans.retain(|(_, span)| span.after < span.last);
 
         // A pattern that leaves and comes straight back changes no risk set.
         let joined = spans.chunk_by(|(a, left), (b, right)| a == b && left.last == right.after);
-        let runs: Vec<_> = joined.map(|run| (run[0].0, run[0].1.after, run[run.len() - 1].1.last)).collect();
+        let runs: Vec<_> = joined
+            .map(|run| (run[0].0, run[0].1.after, run[run.len() - 1].1.last))
+            .collect();
         let with_events = spans.iter().filter(|(_, span)| span.events > 0);
         let slots = time.len();
         let ((leaving, entering), (tied, spans)) = rayon::join(
@@ -88,10 +99,20 @@ impl RiskSets {
             },
             || {
                 let tied = with_events.map(|&(pattern, span)| (span.last, (pattern, span.events)));
-                (Lists::new(slots, tied), Lists::new(patterns, spans.iter().copied()))
+                (
+                    Lists::new(slots, tied),
+                    Lists::new(patterns, spans.iter().copied()),
+                )
             },
         );
-        Self { strata, time, spans, leaving, entering, tied }
+        Self {
+            strata,
+            time,
+            spans,
+            leaving,
+            entering,
+            tied,
+        }
     }
 
     pub fn slots(&self) -> usize {
@@ -139,13 +160,14 @@ impl RiskSets {
     }
 
     pub fn running(&self, step: impl Fn(usize) -> f64 + Sync) -> Vec<f64> {
-        self.cumulative(1, |slot, row| row[0] = step(slot)).into_raw_vec_and_offset().0
+        self.cumulative(1, |slot, row| row[0] = step(slot))
+            .into_raw_vec_and_offset()
+            .0
     }
 }
 
 fn event_times(rows: Rows) -> (Vec<u32>, Vec<f64>) {
-    let count = rows.stratum.iter().max().map_or(1, |&last| last as usize + 1);
-    let mut by_stratum = vec![vec![f64::NEG_INFINITY]; count];
+    let mut by_stratum = vec![vec![f64::NEG_INFINITY]; rows.strata];
     for row in (0..rows.stop.len()).filter(|&row| rows.events[row] > 0) {
         by_stratum[rows.stratum[row] as usize].push(rows.stop[row]);
     }

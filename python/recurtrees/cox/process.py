@@ -1,0 +1,108 @@
+"""What expected counts need beside the event model: death and lengths of stay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from recurtrees.cox.estimate import Hazard, estimate
+from recurtrees.cox.layout import Layout, entry_values, with_history
+from recurtrees.cox.terms import Terms
+from recurtrees.data.arrays import Flags, Floats
+from recurtrees.data.event_data import EventData
+from recurtrees.data.timeline import run_ends, run_starts
+from recurtrees.runtime import Job
+
+# A prior standard deviation of 0.5 per standard deviation, so that a few deaths are enough.
+DEATH_RIDGE = 4.0
+STAY_QUANTILES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    model: str
+    feedback: bool
+    """Whether an event changes the chance of the next, through the count or a stay."""
+    events: Hazard
+    deaths: Hazard
+    death_coefficients: Floats
+    death_by_count: float
+    """The coefficient of log(1 + prior events) in the death model."""
+    entry_stays: Floats
+    event_stays: Floats
+    horizon: float
+    tolerance: float
+
+
+def learn_process(
+    data: EventData, layout: Layout, terms: Terms, events: Hazard, running: Job
+) -> Process:
+    has_formulas = any(x.formula is not None for x in data.covariates.values())
+    follows_count = layout.model.startswith("pwp") or (layout.model == "ag" and has_formulas)
+    deaths, coefficients = _death_model(data, layout, terms, follows_count, running)
+    has_stays = not data.spells["at_risk"].all()
+    return Process(
+        layout.model,
+        follows_count or has_stays,
+        events,
+        deaths,
+        coefficients[: len(terms.scale)],
+        float(coefficients[len(terms.scale) :].sum()),
+        *(_stays(data) if has_stays else (np.zeros(1), np.zeros(1))),
+        float(data.times_of(None).max()),
+        layout.tolerance,
+    )
+
+
+def _death_model(
+    data: EventData, layout: Layout, terms: Terms, follows_count: bool, running: Job
+) -> tuple[Hazard, Floats]:
+    """A Cox model on the covariates at entry, over all observed time."""
+    if not data.has_deaths:
+        never = Hazard(np.array([0, 1], np.uint32), np.array([-np.inf]), np.zeros(1))
+        return never, np.zeros(len(terms.scale))
+    table = with_history(data.spells).with_columns(pattern="subject")
+    subject = table["subject"].to_numpy()
+    died = data.subjects["death"].to_numpy()[subject] & run_ends(run_starts(subject))
+    x, names = terms.design(entry_values(data)), terms.names
+    if follows_count:
+        prior = table["prior"].to_numpy()
+        new = run_starts(subject, prior)
+        table = table.with_columns(pattern=new.cumsum(dtype=np.uint32) - 1)
+        x, names = np.column_stack([x[subject[new]], np.log1p(prior[new])]), [*names, "events"]
+    if layout.model == "wlw":
+        row, stratum, reached = layout.marginal_copies(table)
+        rows = layout.copied(table, row, stratum, died[row] * (1 - reached))
+    else:
+        rows = Layout("ag", 1, 0).in_total_time(table)._replace(events=died.astype(np.uint32))
+    fit = estimate(
+        table, rows, np.ascontiguousarray(x), names, running, ridge=DEATH_RIDGE, hazard="efron"
+    )
+    return fit.hazard, fit.coefficients
+
+
+def _stays(data: EventData) -> tuple[Floats, Floats]:
+    """Equally likely lengths of the stay at entry and of one after an event; 0 means no stay."""
+    first = pl.col("subject").ne_missing(pl.col("subject").shift())
+    follows = ~first & (pl.col("start") == pl.col("stop").shift())
+    spells = data.spells.select(
+        first=first,
+        after_event=follows & (pl.col("event").shift() > 0),
+        length=(pl.col("stop") - pl.col("start")) * ~pl.col("at_risk"),
+        ended=pl.col("at_risk") | follows.shift(-1, fill_value=False),
+    )
+    at_entry, after_event = (
+        _quantiles(kind["length"].to_numpy(), kind["ended"].to_numpy())
+        for kind in (spells.filter("first"), spells.filter("after_event"))
+    )
+    return at_entry, after_event
+
+
+def _quantiles(length: Floats, ended: Flags) -> Floats:
+    """Of the Kaplan-Meier curve. What is left of it after the longest stay ends there."""
+    if not len(length):
+        return np.zeros(1)
+    order = np.lexsort((~ended, length))
+    discharged = 1 - np.cumprod(1 - ended[order] / np.arange(len(length), 0, -1))
+    shares = (np.arange(STAY_QUANTILES) + 0.5) / STAY_QUANTILES
+    return np.asarray(length[order][np.searchsorted(discharged[:-1], shares)])

@@ -1,0 +1,143 @@
+"""Covariates as standardised columns of a design matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from recurtrees import memory
+from recurtrees.data.arrays import Floats
+from recurtrees.errors import DataError, warn
+
+MAX_TERMS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """How one covariate becomes terms."""
+
+    name: str
+    levels: tuple[str, ...] | None
+    """For a category, the levels that training showed. The first is the reference."""
+    typical: float | str
+    """The median or commonest level, which stands in for missing values and unseen levels."""
+    has_missing: bool
+    flags_missing: bool
+    """Whether missing values get a term. Covariates that are missing together share one."""
+
+    @property
+    def coded_levels(self) -> tuple[str, ...]:
+        return (self.levels[1:] or self.levels) if self.levels else ()
+
+    @property
+    def terms(self) -> list[str]:
+        own = [f"{self.name}[{level}]" for level in self.coded_levels] or [self.name]
+        return own + [f"{self.name}[missing]"] * self.flags_missing
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """The values as in training, with null for an unseen level."""
+        if self.levels is not None:
+            return values.cast(pl.String).cast(pl.Enum(self.levels), strict=False)
+        if values.dtype in (pl.Enum, pl.Categorical) and values.count():
+            raise DataError(
+                f"Covariate {self.name!r} was a number in training but is a category here. "
+                "Convert it to a number."
+            )
+        return values.to_physical().cast(pl.Float64)
+
+    def columns(self, values: pl.Series) -> Iterator[pl.Series]:
+        known = self.read(values)
+        filled = known.fill_null(self.typical)
+        if self.levels is None:
+            yield filled
+        yield from (filled == level for level in self.coded_levels)
+        if self.flags_missing:
+            yield known.is_null()
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    codings: tuple[Coding, ...]
+    centre: Floats
+    scale: Floats
+
+    @property
+    def names(self) -> list[str]:
+        return [term for coding in self.codings for term in coding.terms]
+
+    @property
+    def variables(self) -> list[str]:
+        """Each term's covariate."""
+        return [coding.name for coding in self.codings for _ in coding.terms]
+
+    def design(self, rows: pl.DataFrame) -> Floats:
+        """Row-major, for covariates matched by name."""
+        if not self.codings:
+            return np.empty((rows.height, 0))
+        memory.require(
+            16 * rows.height * len(self.scale),
+            f"A design matrix of {rows.height:,} rows and {len(self.scale):,} terms",
+            "Use fewer covariates, or fewer changes with `data.covariates_on_grid`.",
+        )
+        columns = zip(_columns(self.codings, rows), self.centre, self.scale, strict=True)
+        standardised = [
+            (pl.lit(column).cast(pl.Float64) / scale - centre / scale).alias(str(index))
+            for index, (column, centre, scale) in enumerate(columns)
+        ]
+        return pl.select(standardised).to_numpy(order="c")
+
+    def warn_of_surprises(self, rows: pl.DataFrame) -> None:
+        surprises = []
+        for coding in self.codings:
+            values = rows[coding.name]
+            count = coding.read(values).null_count() - values.null_count() * coding.has_missing
+            if count:
+                stand_in = "missing" if coding.has_missing else "the training median or mode"
+                surprises.append(f"{count:,} in {coding.name!r}, taken as {stand_in}")
+        if surprises:
+            warn(f"Levels or nulls that training did not have: {'; '.join(surprises)}.")
+
+
+def learn_terms(rows: pl.DataFrame) -> Terms:
+    codings, flagged = [], set()
+    for values in rows:
+        absent = np.packbits(values.is_null().to_numpy()).tobytes() if values.has_nulls() else None
+        codings.append(_coding(values, flags_missing=absent is not None and absent not in flagged))
+        flagged.add(absent)
+    count = sum(len(coding.terms) for coding in codings)
+    if count > MAX_TERMS:
+        widest = max(codings, key=lambda coding: len(coding.terms))
+        raise DataError(
+            f"The covariates make {count:,} terms and the limit is {MAX_TERMS:,}; {widest.name!r} "
+            f"makes {len(widest.terms):,}. Use fewer covariates, or group rare levels."
+        )
+    moments = np.array([_moments(column) for column in _columns(tuple(codings), rows)])
+    centre, scale = moments.reshape(-1, 2).T.copy()
+    return Terms(tuple(codings), centre, scale)
+
+
+def _columns(codings: tuple[Coding, ...], rows: pl.DataFrame) -> Iterator[pl.Series]:
+    return (column for coding in codings for column in coding.columns(rows[coding.name]))
+
+
+def _coding(values: pl.Series, flags_missing: bool) -> Coding:
+    present = values.drop_nulls()
+    if present.is_empty():
+        raise DataError(f"Covariate {values.name!r} has no values at risk. Leave it out.")
+    if values.dtype != pl.Enum:
+        median = float(present.cast(pl.Float64).quantile(0.5, "lower") or 0)
+        return Coding(values.name, None, median, values.has_nulls(), flags_missing)
+    levels = tuple(present.unique().sort())
+    return Coding(values.name, levels, present.mode().sort()[0], values.has_nulls(), flags_missing)
+
+
+def _moments(column: pl.Series) -> tuple[float, float]:
+    values = column.cast(pl.Float64).to_numpy()
+    least, most = float(values.min()), float(values.max())
+    if least == most:
+        return least, 1.0
+    size = max(-least, most)
+    if not 1e-100 < size < 1e100:
+        raise DataError(f"Covariate {column.name!r} has values of size {size:g}. Change its unit.")
+    return float(values.mean()), float(values.std())

@@ -1,0 +1,92 @@
+"""`calibrate_level`."""
+
+from concurrent.futures import Executor
+from functools import partial
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recurtrees.arguments import Times, checked_level
+from recurtrees.data.arrays import Floats
+from recurtrees.data.event_data import EventData
+from recurtrees.errors import DataError, warn
+from recurtrees.evaluation.folds import Fitter, Folds
+from recurtrees.evaluation.predictions import Predictor
+from recurtrees.evaluation.scores import scored_times
+
+# Enough to fix a 95% share within about half a point.
+MAX_SUBJECTS = 2000
+BLOCK_CURVE_POINTS = 2000
+
+
+def calibrate_level(
+    fitter: Fitter,
+    data: EventData,
+    folds: int | str = 5,
+    *,
+    coverage: float = 0.95,
+    times: Times | None = None,
+    seed: int = 0,
+    executor: Executor | None = None,
+    threads: int | None = None,
+    progress: bool = True,
+) -> float:
+    """The level at which in-sample intervals of the cumulative intensity hold the out-of-fold
+    means a share `coverage` of the time.
+
+    Each subject counts at the `times` within its follow-up. A large cohort is sampled for the
+    comparison, but not for the fits.
+    """
+    coverage = checked_level(coverage)
+    split = Folds.split(fitter, data, folds, seed)
+    times, count = scored_times(data, times), data.subjects.height
+    sample = np.random.default_rng([seed, 1]).choice(count, min(count, MAX_SUBJECTS), replace=False)
+    compared = data.take(np.sort(sample))
+    in_sample = Predictor(fitter(data), threads, False)
+    method = getattr(in_sample.fit, "cumulative_intensity", None)
+    if method is None or "draws" not in signature(method).parameters:
+        raise DataError("`calibrate_level` needs a model with posterior draws, such as `fit_bart`.")
+
+    scorer = partial(_held_out_means, compared.subjects["id"], times, threads)
+    parts = [part for part in split.run(scorer, executor, progress) if part is not None]
+    means = pl.concat(parts).sort("id", "time")["mean"].to_numpy().reshape(-1, len(times))
+
+    needed, size = [], max(BLOCK_CURVE_POINTS // len(times), 1)
+    for block in np.split(np.arange(len(means)), range(size, len(means), size)):
+        part = compared.take(block)
+        table = in_sample.call("cumulative_intensity", part, times, draws=True)
+        draws = table["value"].to_numpy().reshape(len(block), len(times), -1)
+        # Until a subject has been at risk every draw is zero, and any interval would hold.
+        counted = (times <= part.times_of(None)[:, None]) & (np.ptp(draws, axis=2) > 0)
+        needed.append(_levels_that_hold(draws[counted], means[block][counted]))
+    levels = np.concatenate(needed)
+    if not len(levels):
+        raise DataError("No subject has been at risk by any of `times` within its follow-up.")
+    level, step = np.quantile(levels, coverage, method="inverted_cdf"), 1 / draws.shape[2]
+    if level >= 1:
+        warn(
+            f"Even the full range of the draws holds only {np.mean(levels < 1):.0%} of the "
+            "out-of-fold means, so the level returned covers less than asked. Run longer chains."
+        )
+    return float(np.clip(level, step / 2, 1 - step / 2))
+
+
+def _held_out_means(
+    ids: pl.Series, times: Floats, threads: int | None, fit: Any, _: EventData, held_out: EventData
+) -> pl.DataFrame | None:
+    rows = held_out.subjects["id"].is_in(ids.implode()).arg_true().to_numpy()
+    if not len(rows):
+        return None
+    curves = Predictor(fit, threads, False).call("cumulative_intensity", held_out.take(rows), times)
+    return pl.DataFrame(curves.select("id", "time", "mean"))
+
+
+def _levels_that_hold(draws: Floats, values: Floats) -> Floats:
+    """The least level whose equal-tailed interval of each row of draws holds its value."""
+    shares = np.linspace(0, 1, draws.shape[1])
+    places = [
+        np.interp(value, row, shares) for value, row in zip(values, np.sort(draws), strict=True)
+    ]
+    return np.abs(2 * np.array(places) - 1)

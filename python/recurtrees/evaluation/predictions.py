@@ -1,0 +1,67 @@
+"""A model's expected counts as arrays, in blocks of subjects."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from recurtrees.data.arrays import Floats
+from recurtrees.data.event_data import EventData
+from recurtrees.data.timeline import Positions
+from recurtrees.errors import DataError
+
+BLOCK_CELLS = 4_000_000
+EXIT_BLOCK = 50_000
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Anything with `predict(data, times)` that gives `mean` by subject, then time."""
+
+    fit: Any
+    threads: int | None
+    progress: bool
+
+    def __post_init__(self) -> None:
+        if not hasattr(self.fit, "predict"):
+            raise DataError(f"Expected a fitted model, not {type(self.fit).__name__}.")
+
+    def call(self, method: str, data: EventData, *args: Any, **named: Any) -> Any:
+        if not hasattr(self.fit, method):
+            raise DataError(
+                f"This needs `{method}`, which {type(self.fit).__name__} does not have."
+            )
+        function = getattr(self.fit, method)
+        return function(data, *args, **named, threads=self.threads, progress=self.progress)
+
+    def means(self, data: EventData, times: Floats) -> Floats:
+        """Subjects by times."""
+        means: Floats = self.call("predict", data.at_entry(), times)["mean"].to_numpy()
+        if len(means) != data.subjects.height * len(times) or not np.isfinite(means).all():
+            raise DataError("`predict` must give a finite mean for every subject and time.")
+        return means.reshape(-1, len(times))
+
+    def blocks(self, data: EventData, times: Floats) -> Iterator[tuple[EventData, Floats]]:
+        count, size = data.subjects.height, max(BLOCK_CELLS // len(times), 1)
+        for first in range(0, count, size):
+            part = data if count <= size else data.take(np.arange(first, min(first + size, count)))
+            yield part, self.means(part, times)
+
+    def at_own_exit(self, data: EventData) -> Floats:
+        """Exact unless a block's distinct exits are too many; then interpolated between some."""
+        exits = data.times_of(None)
+        order, means = np.argsort(exits, kind="stable"), np.empty(len(exits))
+        for first in range(0, len(exits), EXIT_BLOCK):
+            block: Positions = np.sort(order[first : first + EXIT_BLOCK])
+            knots = np.unique(exits[block])
+            kept = min(len(knots), BLOCK_CELLS // len(block))
+            knots = knots[np.linspace(0, len(knots) - 1, kept).round().astype(int)]
+            curves = self.means(data.take(block), knots)
+            place = np.interp(exits[block], knots, np.arange(kept))
+            below, above = (
+                curves[np.arange(len(block)), rounded(place).astype(int)]
+                for rounded in (np.floor, np.ceil)
+            )
+            means[block] = below + (above - below) * (place % 1)
+        return means
