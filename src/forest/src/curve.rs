@@ -13,7 +13,7 @@ pub(crate) struct Jump {
     at_risk: u32,
 }
 
-/// Counts an event or a death. Marks must come in order.
+/// Counts an event or a death. Marks with one key must come together.
 pub(crate) fn record(jumps: &mut Vec<Jump>, mark: Mark, at_risk: i32) {
     match jumps.last_mut() {
         Some(last) if last.key == mark.key => last.count += mark.amount as u64,

@@ -7,6 +7,7 @@ mod marks;
 mod out_of_bag;
 mod predict;
 mod ranking;
+mod sample;
 mod split;
 mod timeline;
 mod tree;

@@ -17,6 +17,8 @@ pub struct Timeline {
     pub(crate) present: Vec<bool>,
     pub(crate) sizes: Vec<u8>,
     pub(crate) deaths: bool,
+    /// Whether any unit joins the risk set after the first slot.
+    pub(crate) late_entry: bool,
 }
 
 /// The number of grid times up to and including `time`.
@@ -41,6 +43,7 @@ impl Timeline {
             present: Vec::new(),
             sizes: Vec::new(),
             deaths,
+            late_entry: false,
         };
         let describe_block = |first: usize| {
             monitor.check()?;
@@ -69,6 +72,7 @@ impl Timeline {
         let mut whole = empty();
         whole.marks = sorted_marks(&blocks, grid.len(), monitor)?;
         for block in blocks {
+            whole.late_entry |= block.late_entry;
             whole.present.extend(block.present);
             whole.sizes.extend(block.sizes);
         }
@@ -87,6 +91,7 @@ impl Timeline {
             if join == 0 {
                 present = true;
             } else {
+                self.late_entry = true;
                 self.marks.push(Mark::new(unit, join, Kind::Presence, 1));
             }
             for piece in run.iter().filter(|piece| piece.events > 0) {
