@@ -42,6 +42,9 @@ brackets, the standard deviation over replicates.
 
 ![Out-of-bag and test error in the three scenarios](slides.png)
 
+With few trees the out-of-bag error is the higher, because it uses only the 37% of them that left a
+subject out.
+
 The original study does not state its baseline rate or follow-up, so its errors cannot be compared
 with these number for number. Here follow-up is uniform on (1, 3) and a subject has four events on
 average.
@@ -83,7 +86,7 @@ def table_rows(results):
             errors = results.filter(scenario=scenario, trees=trees).select(
                 *SERIES, excess=pl.col("test") - pl.col("truth")
             )
-            cells = [f"{column.mean():.3f} ({column.std():.3f})" for column in errors]
+            cells = [f"{column.mean():z.3f} ({column.std():.3f})" for column in errors]
             yield "| " + " | ".join([str(scenario), formula, str(trees), *cells]) + " |"
 
 

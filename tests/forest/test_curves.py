@@ -146,3 +146,20 @@ def test_a_group_with_short_follow_up_keeps_rising_with_the_others():
     )
     fit = rt.fit_forest(rt.from_intervals(rows, covariates=["early"]), trees=5)
     assert fit.predict(pl.DataFrame({"early": [0]}), [2, 10])["mean"].to_list() == [6, 14]
+
+
+def test_a_long_borrowed_tail_stays_close_to_the_exact_one():
+    random = np.random.default_rng(0)
+    early = np.arange(400) % 2
+    end = np.where(early, random.uniform(5, 30, 400), 1)
+    ids = np.repeat(np.arange(400), random.poisson(np.where(early, 0.2 * end, 5)))
+    subjects = {"id": range(400), "exit": end, "death": random.random(400) < 0.3, "early": early}
+    events = pl.DataFrame({"id": ids, "time": end[ids] * random.random(len(ids))})
+    data = rt.from_events(pl.DataFrame(subjects), events, death="death", covariates=["early"])
+    fit = rt.fit_forest(data, trees=3)
+    exact = direct_rises(fit, data).mean(axis=0) @ (fit.grid[:, None] <= TIMES)
+    curves = means(fit.predict(data, TIMES))
+    tail = exact[0, -1] - exact[0, 2]
+    assert tail > 2
+    np.testing.assert_allclose(curves, exact, atol=tail / 64)
+    np.testing.assert_allclose(curves[:, -1], exact[:, -1], atol=1e-6)

@@ -13,6 +13,20 @@ pub(crate) struct Jump {
     at_risk: u32,
 }
 
+impl Jump {
+    fn slot(self) -> u32 {
+        self.key >> 2
+    }
+
+    fn is_death(self) -> bool {
+        self.key & 3 == Kind::Death as u32
+    }
+
+    fn rate(self) -> f64 {
+        self.count as f64 / f64::from(self.at_risk)
+    }
+}
+
 /// Counts an event or a death. Marks with one key must come together.
 pub(crate) fn record(jumps: &mut Vec<Jump>, mark: Mark, at_risk: i32) {
     match jumps.last_mut() {
@@ -33,6 +47,55 @@ pub(crate) fn record_all(jumps: &mut Vec<Jump>, marks: &[Mark], mut at_risk: i32
             record(jumps, mark, at_risk);
         }
     }
+}
+
+/// Merges a long run of sorted jumps into steps of about equal size, with the same final mean and
+/// survival. Each step sits at the median time of its part.
+///
+/// Every leaf below a node reads what the node borrowed, so that must not grow with the cohort.
+pub(crate) fn condense(jumps: Vec<Jump>) -> Vec<Jump> {
+    const STEPS: usize = 64;
+    const DENOMINATOR: u32 = 1 << 30;
+    if jumps.len() <= 2 * STEPS {
+        return jumps;
+    }
+    let mut totals = [0.0; 2];
+    jumps
+        .iter()
+        .for_each(|jump| totals[usize::from(jump.is_death())] += jump.rate());
+    let share = |jump: &Jump| jump.rate() / totals[usize::from(jump.is_death())];
+    let (mut steps, mut first, mut part_share) = (Vec::new(), 0, 0.0);
+    for (at, jump) in jumps.iter().enumerate() {
+        part_share += share(jump);
+        let goes_on = |next: &Jump| next.slot() == jump.slot() || part_share < 1.0 / STEPS as f64;
+        if jumps.get(at + 1).is_some_and(goes_on) {
+            continue;
+        }
+        let part = &jumps[first..=at];
+        let past_half = |earlier: &&Jump| {
+            part_share -= 2.0 * share(earlier);
+            part_share <= 0.0
+        };
+        let slot = part.iter().find(past_half).unwrap_or(jump).slot();
+        let alive: f64 = (part.iter().filter(|jump| jump.is_death()))
+            .map(|death| 1.0 - death.rate())
+            .product();
+        for (kind, rate) in [
+            (Kind::Event, mean_until(part, u32::MAX)),
+            (Kind::Death, 1.0 - alive),
+        ] {
+            if rate > 0.0 {
+                let count = (rate * f64::from(DENOMINATOR)).round() as u64;
+                steps.push(Jump {
+                    key: slot << 2 | kind as u32,
+                    count,
+                    at_risk: DENOMINATOR,
+                });
+            }
+        }
+        (first, part_share) = (at + 1, 0.0);
+    }
+    steps
 }
 
 /// Appends sorted jumps as variable-length integers, about four bytes a jump.
@@ -59,12 +122,11 @@ pub(crate) fn unpack(mut bytes: &[u8], jumps: &mut Vec<Jump>) {
 pub(crate) fn rises(jumps: &[Jump]) -> impl Iterator<Item = (u32, f64)> {
     let mut alive = 1.0;
     jumps.iter().filter_map(move |jump| {
-        let rate = jump.count as f64 / f64::from(jump.at_risk);
-        if jump.key & 3 == Kind::Death as u32 {
-            alive *= 1.0 - rate;
+        if jump.is_death() {
+            alive *= 1.0 - jump.rate();
             return None;
         }
-        Some((jump.key >> 2, alive * rate))
+        Some((jump.slot(), alive * jump.rate()))
     })
 }
 
@@ -74,4 +136,34 @@ pub(crate) fn mean_until(jumps: &[Jump], slots: u32) -> f64 {
         .take_while(|&(slot, _)| slot < slots)
         .map(|(_, rise)| rise)
         .sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn condensing_keeps_the_mean_within_half_a_step_and_its_end_exactly() {
+        let mut jumps = Vec::new();
+        for slot in 0..5000 {
+            let at_risk = 6000 - slot as i32;
+            record(&mut jumps, Mark::new(0, slot, Kind::Event, 2), at_risk);
+            if slot % 7 == 0 {
+                record(&mut jumps, Mark::new(0, slot, Kind::Death, 1), at_risk);
+            }
+        }
+        let steps = unpacked(&pack(&condense(jumps.clone()), Vec::new()));
+        let end = mean_until(&jumps, u32::MAX);
+        assert!(steps.len() <= 256);
+        assert!((mean_until(&steps, u32::MAX) - end).abs() < 1e-6);
+        for slots in (0..5000).step_by(13) {
+            assert!((mean_until(&steps, slots) - mean_until(&jumps, slots)).abs() < end / 128.0);
+        }
+    }
+
+    fn unpacked(bytes: &[u8]) -> Vec<Jump> {
+        let mut jumps = Vec::new();
+        unpack(bytes, &mut jumps);
+        jumps
+    }
 }

@@ -5,7 +5,7 @@
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use crate::curve::{Jump, record};
+use crate::curve::{Jump, condense, record};
 use crate::marks::{Kind, Mark, add_residuals, count_events};
 use crate::split::{Mass, Row};
 use crate::timeline::Timeline;
@@ -161,7 +161,7 @@ fn borrowed_jumps(marks: &[Mark], sides: &[u32], late_entry: bool) -> [Vec<Jump>
         }
     }
     borrowed.iter_mut().for_each(|jumps| jumps.reverse());
-    borrowed
+    borrowed.map(condense)
 }
 
 /// A stable partition that turns each side in `places` into a place. Returns the left's length.
