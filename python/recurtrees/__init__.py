@@ -1,6 +1,6 @@
 """Tree ensembles for recurrent events."""
 
-from recurtrees import datasets, simulate
+from recurtrees import datasets, ehr, simulate
 from recurtrees.cox import CoxFit, fit_cox
 from recurtrees.data.event_data import EventData
 from recurtrees.data.from_events import from_events
@@ -27,6 +27,7 @@ __all__ = [
     "calibration",
     "cross_validate",
     "datasets",
+    "ehr",
     "evaluate",
     "fit_cox",
     "fit_forest",

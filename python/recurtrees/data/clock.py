@@ -1,8 +1,10 @@
 """Columns of times or dates as numbers on one clock."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
@@ -109,18 +111,25 @@ def are_dated(readings: Iterable[Reading | None]) -> bool:
     return True in names
 
 
+def names_a_column(value: object) -> TypeGuard[str]:
+    """Text names a column unless it is a date, written year first."""
+    return isinstance(value, str) and not re.match(_YEAR_FIRST, value)
+
+
 def read_origin(origin: object, rows: pl.DataFrame, ids: pl.Series) -> Reading:
     """Each row's time zero, from a column's name or from one date or number."""
-    if isinstance(origin, str):
+    if names_a_column(origin):
         return read_times(Column(rows[origin], ids))
     one = read_instant(origin, "origin")
     return Reading("origin", np.full(rows.height, one.values[0]), one.dated)
 
 
 def read_instant(value: object, name: str) -> Reading:
-    if isinstance(value, bool) or not isinstance(value, date | int | float | np.number):
+    if isinstance(value, bool) or not isinstance(value, date | str | int | float | np.number):
         raise DataError(f"`{name}` must be a column's name, a date or a number, not {value!r}.")
-    return read_times(Column(pl.Series(name, [value if isinstance(value, date) else float(value)])))
+    return read_times(
+        Column(pl.Series(name, [value if isinstance(value, date | str) else float(value)]))
+    )
 
 
 def elapsed(times: Floats, zero: Floats | float) -> Floats:

@@ -138,7 +138,7 @@ class EventData:
         valid = positions.ndim == 1 and positions.size > 0 and positions.dtype.kind in "iu"
         if valid:
             positions = positions.astype(np.int64)
-            valid = (np.diff(positions, prepend=-1, append=count) > 0).all()
+            valid = bool((np.diff(positions, prepend=-1, append=count) > 0).all())
         if not valid:
             raise DataError(f"`rows` must be one or more ascending positions below {count:,}.")
         subjects = self.subjects[positions]

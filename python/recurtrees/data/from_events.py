@@ -43,7 +43,7 @@ def from_events(
     """
     table = as_polars(subjects)
     names = columns.covariate_names(covariates, table.collect_schema(), [id, exit, death])
-    origin_column = origin if isinstance(origin, str) else None
+    origin_column = origin if clock.names_a_column(origin) else None
     people = read_columns(table, [id, entry, exit, death, origin_column, *names], "`subjects`")
     require_at_most(people.height, MAX_SUBJECTS, "subjects", "Use a sample.")
     people = people.with_columns(id_values(people[id])).sort(id)

@@ -40,7 +40,7 @@ def from_intervals(
     table = as_polars(frame)
     roles = [id, start, stop, event, death, at_risk]
     names = columns.covariate_names(covariates, table.collect_schema(), roles)
-    origin_column = origin if isinstance(origin, str) else None
+    origin_column = origin if clock.names_a_column(origin) else None
     given = read_columns(table, [*roles, origin_column, *names], "the table")
     owners = id_values(given[id])
     starts, stops = (clock.read_times(Column(given[name], owners)) for name in (start, stop))

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from recurtrees.data.arrays import Floats
-from recurtrees.data.clock import Reading, elapsed, read_instant, read_times
+from recurtrees.data.clock import Reading, elapsed, names_a_column, read_instant, read_times
 from recurtrees.data.ids import id_values, subject_rows
 from recurtrees.data.tables import Column, Frame, as_polars, read_columns, require_columns
 from recurtrees.data.timeline import Positions
@@ -36,7 +36,8 @@ class Source:
 
 def subject_column(data: "EventData", name: str) -> pl.Series:
     own = [] if data.source is None else data.source.table.collect_schema().names()
-    require_columns([*data.covariates, *own, "id"], [name], "the subjects table or the covariates")
+    present = list(dict.fromkeys([*data.covariates, *own, "id"]))
+    require_columns(present, [name], "the subjects table or the covariates")
     if name in data.covariates:
         return data.covariates[name].initial.alias(name)
     if data.source is not None and name in own:
@@ -59,7 +60,7 @@ def times_of(data: "EventData", at: "At") -> Floats:
     everyone = np.arange(len(ids))
     if at is None:
         return data.subjects["exit"].to_numpy()
-    if isinstance(at, str):
+    if names_a_column(at):
         times = read_times(Column(subject_column(data, at), ids), required=False)
         on_table_clock = times.dated or not data.has_dates
         return since_zero(data, times, everyone) if on_table_clock else times.values

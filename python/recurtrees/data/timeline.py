@@ -42,4 +42,4 @@ def run_ends(starts: Flags) -> Flags:
 def ranges(first: Positions, counts: Positions) -> Positions:
     """`first[0], first[0] + 1, ...` for `counts[0]` values, then the same for each later pair."""
     sizes = counts.astype(np.int64)
-    return np.repeat(first - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    return np.asarray(np.repeat(first - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum()))
