@@ -46,3 +46,13 @@ def square_or_exit(marker, task):
     if task == 3:
         exit_once(marker)
     return square(marker, task)
+
+
+def run_then(function, afterwards, *arguments):
+    result = function(*arguments)
+    afterwards()
+    return result
+
+
+def aligned(shared, task):
+    return [array.flags.aligned for array in (*shared, *task)], task

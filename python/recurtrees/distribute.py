@@ -94,7 +94,7 @@ def _as_completed(courier: "_Courier", works: list[Work]) -> Generator[tuple[int
                 continue
             index, attempt = pending.pop(future)
             try:
-                result = future.result()
+                result = courier.result(future)
             except Exception as error:
                 if attempt == MAX_ATTEMPTS or not courier.recover(error):
                     raise
@@ -115,6 +115,9 @@ class _Courier:
     def submit(self, work: Work) -> "Future[Any]":
         return self.executor.submit(work, self.shared)  # type: ignore[no-any-return]
 
+    def result(self, future: "Future[Any]") -> Any:
+        return future.result()
+
     def recover(self, error: Exception) -> bool:
         """Whether the task failed for want of the data, and can now be tried again."""
         return False
@@ -131,18 +134,19 @@ class _DaskCourier(_Courier):
         self.scattered = self._scatter()
 
     def _scatter(self) -> Any:
-        # The wrapper stops Dask from taking a tuple or dict apart.
-        parcel = partial(_with_data, self.shared)
-        return self.executor._client.scatter([parcel], broadcast=True, hash=False)[0]
+        return self.executor._client.scatter(_Parcel(self.shared), broadcast=True, hash=False)
 
     def submit(self, work: Work) -> "Future[Any]":
         if self.scattered.status != "finished":
             self.scattered = self._scatter()
         # The executor's own futures never end if a result is lost while it is being fetched.
         future: Future[Any] = self.executor._client.submit(
-            partial(_open_parcel, work), self.scattered, **self.executor._kwargs | {"pure": False}
+            _with_parcels, _Parcel(work), self.scattered, **self.executor._kwargs | {"pure": False}
         )
         return future
+
+    def result(self, future: "Future[Any]") -> Any:
+        return future.result().contents
 
     def recover(self, error: Exception) -> bool:
         return isinstance(error, CancelledError)
@@ -151,12 +155,23 @@ class _DaskCourier(_Courier):
         self.scattered.release()
 
 
-def _with_data(shared: object, work: Work) -> Any:
-    return work(shared)
+class _Parcel:
+    """Travels as one pickle. Dask would take containers apart, and deliver arrays misaligned."""
+
+    def __init__(self, contents: Any) -> None:
+        self.contents = contents
+
+    def __getstate__(self) -> object:
+        import cloudpickle  # type: ignore[import-untyped]
+
+        return cloudpickle.dumps(self.contents)
+
+    def __setstate__(self, state: bytes) -> None:
+        self.contents = pickle.loads(state)
 
 
-def _open_parcel(work: Work, parcel: Callable[[Work], Any]) -> Any:
-    return parcel(work)
+def _with_parcels(work: _Parcel, shared: _Parcel) -> _Parcel:
+    return _Parcel(work.contents(shared.contents))
 
 
 class _FileCourier(_Courier):

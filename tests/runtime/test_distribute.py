@@ -4,12 +4,13 @@ import threading
 import time
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import recurtrees as rt
 from clusters import dask_client, process_pool
 from recurtrees import distribute
 from recurtrees.distribute import keeping, map_tasks
-from workers import Witness, fail, square, square_or_exit
+from workers import Witness, aligned, fail, square, square_or_exit
 
 TASKS = range(8)
 SQUARES = [task**2 for task in TASKS]
@@ -108,3 +109,11 @@ def test_ctrl_c_cancels_the_tasks_not_yet_begun():
 def test_a_dask_client_is_not_an_executor(client):
     with pytest.raises(rt.DataError, match="get_executor"):
         map_tasks(client, square, None, TASKS)
+
+
+@pytest.mark.parametrize("kind", ["processes", "dask"])
+def test_arrays_arrive_aligned_as_rust_needs_them(executors, kind):
+    arrays = np.ones(3, np.uint8), np.ones(5), np.ones(70_001, np.uint8), np.ones(70_000)
+    [(on_the_worker, returned)] = map_tasks(executors[kind], aligned, arrays, [arrays])
+    assert all(on_the_worker)
+    assert all(array.flags.aligned for array in returned)
