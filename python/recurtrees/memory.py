@@ -1,5 +1,6 @@
 """Refusing, before it starts, a job that cannot fit in memory."""
 
+from recurtrees import _native
 from recurtrees.errors import DataError
 
 # Asking the system costs more than a job this small.
@@ -7,10 +8,8 @@ ALWAYS_FITS = 2**24
 
 
 def available() -> int:
-    """The bytes that this process can still take without swapping."""
-    import psutil
-
-    return int(psutil.virtual_memory().available)
+    """The bytes that this process can still take without swapping, within a container's limit."""
+    return _native.available_memory()
 
 
 def require(bytes_needed: float, what: str, advice: str) -> None:

@@ -6,6 +6,7 @@ mod cohort;
 mod cox;
 mod forest;
 mod job;
+mod memory;
 
 use pyo3::prelude::*;
 
@@ -14,5 +15,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     bart::register(module)?;
     classical::register(module)?;
     cox::register(module)?;
-    forest::register(module)
+    forest::register(module)?;
+    memory::register(module)
 }
