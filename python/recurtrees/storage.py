@@ -37,6 +37,14 @@ MALFORMED = ValueError, TypeError, LookupError, OSError, RecursionError, pl.exce
 # The only classes that a file can hold. Tags are part of the format: a class may move or be
 # renamed, but its tag and its field names stay.
 CLASSES = {
+    "cox": "recurtrees.cox.model.CoxFit",
+    "cox coding": "recurtrees.cox.terms.Coding",
+    "cox count terms": "recurtrees.cox.counts.CountTerms",
+    "cox estimate": "recurtrees.cox.estimate.Estimate",
+    "cox hazard": "recurtrees.cox.estimate.Hazard",
+    "cox layout": "recurtrees.cox.layout.Layout",
+    "cox process": "recurtrees.cox.process.Process",
+    "cox terms": "recurtrees.cox.terms.Terms",
     "forest": "recurtrees.forest.model.ForestFit",
     "variable": "recurtrees.data.encoding.Variable",
 }
