@@ -1,6 +1,6 @@
 """Tree ensembles for recurrent events."""
 
-from recurtrees import datasets, ehr, simulate
+from recurtrees import datasets, ehr, plot, simulate
 from recurtrees.cox import CoxFit, fit_cox
 from recurtrees.data.event_data import EventData
 from recurtrees.data.from_events import from_events
@@ -36,6 +36,7 @@ __all__ = [
     "load",
     "mcf",
     "mcf_test",
+    "plot",
     "simulate",
     "tune_forest",
 ]

@@ -1,0 +1,48 @@
+"""What the plots share: axes, checked columns and literal labels."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from recurtrees.data.coerce import as_frame
+from recurtrees.errors import DataError
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
+
+
+def new_figure(width: float = 6.4, height: float = 4.4) -> "Figure":
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError('Plots need matplotlib: pip install "recurtrees[plot]"') from error
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def labelled(ax: "Axes | None", x: str, y: str) -> "Axes":
+    """These axes, or new ones."""
+    ax = new_figure().add_subplot() if ax is None else ax
+    ax.set(xlabel=x, ylabel=y)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(value: object) -> str:
+    """A user's value as a label that matplotlib does not read as mathematics."""
+    text = "missing" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    return text.replace("$", r"\$")
+
+
+def result_of(source: str, frame: object, columns: Sequence[str]) -> pl.DataFrame:
+    """The frame, once it is seen to be a result of the function named `source`."""
+    result = as_frame(frame)
+    if not set(columns) <= set(result.columns) or result.is_empty():
+        raise DataError(
+            f"This plot needs rows with the columns {', '.join(columns)}, as `{source}` gives. "
+            f"It got {result.height:,} rows of {', '.join(result.columns)}."
+        )
+    return result

@@ -1,0 +1,148 @@
+"""Estimates over time or over a covariate, with their intervals."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from recurtrees.errors import DataError
+from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
+
+MAX_CURVES = 1000
+# matplotlib's colours repeat after ten, and so many bands would hide each other.
+MAX_NAMED_CURVES = 10
+
+
+def cumulative_intensity(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """A curve for each subject in a result of `cumulative_intensity` or `predict`.
+
+    Up to ten subjects get bands and a legend.
+    """
+    groups = _groups(result_of("cumulative_intensity", curves, ["id", "time", "mean"]), ["id"])
+    ax = labelled(ax, "Time", "Cumulative intensity")
+    _legend(ax, _draw_groups(ax, groups), "id")
+    return ax
+
+
+def profiles(
+    curves: pl.DataFrame,
+    differences: Mapping[str, pl.DataFrame] | None = None,
+    *,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """A curve for each profile in a result of `partial_dependence`, and a dashed one for each
+    named result of `cumulative_difference`."""
+    curves = result_of("partial_dependence", curves, ["profile", "time", "mean"])
+    if not isinstance(differences, Mapping | None):
+        raise DataError('Name each difference, as in `{"high - low": difference}`.')
+    groups = _groups(curves, ["profile"])
+    ax = labelled(ax, "Time", "Cumulative intensity")
+    lines = _draw_groups(ax, groups)
+    for name, difference in (differences or {}).items():
+        difference = result_of("cumulative_difference", difference, ["time", "mean"])
+        lines.append((literal(name), _draw(ax, difference, linestyle="--")))
+    if differences:
+        ax.axhline(0, **GUIDE)
+    _legend(ax, lines, literal(curves["variable"][0]) if "variable" in curves else None)
+    return ax
+
+
+def partial_dependence(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """A result of `partial_dependence` at its last time, against the covariate's values."""
+    curves = result_of("partial_dependence", curves, ["profile", "time", "mean"])
+    last = curves.filter(pl.col("time") == pl.col("time").max())
+    name = literal(last["variable"][0]) if "variable" in last else "Profile"
+    ax = labelled(ax, name, f"Cohort mean at time {last['time'][0]:g}")
+    if last["profile"].dtype.is_numeric() and not last["profile"].has_nulls():
+        _draw(ax, last, x="profile", marker="o")
+        return ax
+    places = range(last.height)
+    (points,) = ax.plot(places, last["mean"], "o")
+    if "lower" in last:
+        ax.vlines(places, last["lower"], last["upper"], color=points.get_color())
+    ax.set_xticks(places, [literal(value) for value in last["profile"]])
+    ax.set_xlim(-0.5, last.height - 0.5)
+    return ax
+
+
+def relative_intensity(ratios: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """A result of `relative_intensity`, on a log scale."""
+    ratios = result_of("relative_intensity", ratios, ["time", "mean"])
+    ax = labelled(ax, "Time", "Relative intensity")
+    _draw(ax, ratios)
+    ax.axhline(1, **GUIDE)
+    ax.set_yscale("log", base=2)
+    ax.yaxis.set_major_formatter("{x:g}")
+    low, high = ax.get_ylim()
+    ax.set_ylim(min(low, 0.5), max(high, 2))
+    return ax
+
+
+def mcf(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """A result of `rt.mcf`: a step curve with its band for each group."""
+    curves = result_of("mcf", curves, ["time", "mean", "at_risk"])
+    by = curves.columns[: curves.columns.index("time")]
+    groups = _groups(curves, by)
+    ax = labelled(ax, "Time", "Mean events per subject")
+    lines = _draw_groups(
+        ax, [(name, _from_zero(curve)) for name, curve in groups], drawstyle="steps-post"
+    )
+    if by:
+        _legend(ax, lines, literal(", ".join(by)))
+    return ax
+
+
+def _from_zero(curve: pl.DataFrame) -> pl.DataFrame:
+    curve = curve.select(pl.selectors.by_name("time", "mean", "lower", "upper", require_all=False))
+    zero = curve.head(1).select(pl.all().clip(upper_bound=0))
+    return pl.concat([zero, curve])
+
+
+def _groups(curves: pl.DataFrame, by: list[str]) -> list[tuple[str, pl.DataFrame]]:
+    if not by:
+        return [("", curves)]
+    if (count := curves.n_unique(by)) > MAX_CURVES:
+        raise DataError(
+            f"That is {count:,} curves, and a plot takes {MAX_CURVES:,}. Filter the frame first."
+        )
+    groups = curves.group_by(by, maintain_order=True)
+    return [(", ".join(map(literal, key)), curve) for key, curve in groups]
+
+
+def _draw_groups(
+    ax: "Axes", groups: list[tuple[str, pl.DataFrame]], **style: Any
+) -> list[tuple[str, "Line2D"]]:
+    """The lines that a legend should name."""
+    if len(groups) <= MAX_NAMED_CURVES:
+        return [(name, _draw(ax, curve, **style)) for name, curve in groups]
+    for _, curve in groups:
+        _draw(ax, curve.select("time", "mean"), color="C0", alpha=0.4, linewidth=0.8, **style)
+    return []
+
+
+def _draw(ax: "Axes", curve: pl.DataFrame, x: str = "time", **style: Any) -> "Line2D":
+    curve = curve.sort(x, maintain_order=True)
+    if curve.height == 1:
+        style["marker"] = "o"
+    (line,) = ax.plot(curve[x], curve["mean"], **style)
+    if "lower" in curve and "upper" in curve:
+        ax.fill_between(
+            curve[x].to_numpy(),
+            curve["lower"].to_numpy(),
+            curve["upper"].to_numpy(),
+            step="post" if "drawstyle" in style else None,
+            color=line.get_color(),
+            alpha=0.15,
+            linewidth=4 if curve.height == 1 else 0,
+        )
+    return line
+
+
+def _legend(ax: "Axes", lines: list[tuple[str, "Line2D"]], title: str | None) -> None:
+    if lines:
+        names, handles = zip(*lines, strict=True)
+        ax.legend(handles, names, title=title, loc="upper left", frameon=False)

@@ -1,0 +1,49 @@
+"""How well a model predicts, and from what."""
+
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from recurtrees.arguments import whole_number
+from recurtrees.errors import DataError
+from recurtrees.forest.model import ForestFit
+from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MAX_BARS = 200
+
+
+def importance(table: pl.DataFrame, *, variables: int = 20, ax: "Axes | None" = None) -> "Axes":
+    """Bars for the most important `variables` in a result of `importance`."""
+    table = result_of("importance", table, ["variable", "importance"])
+    ranked = table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
+    top = ranked.head(whole_number("variables", variables, 1, MAX_BARS))
+    ax = labelled(ax, "Importance", "")
+    ax.barh(range(top.height), top["importance"].to_numpy())
+    ax.set_yticks(range(top.height), [literal(name) for name in top["variable"]])
+    ax.set_ylim(top.height - 0.4, -0.6)
+    return ax
+
+
+def calibration(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """Observed against predicted for each group in a result of `rt.calibration`."""
+    table = result_of("calibration", table, ["predicted", "observed", "lower", "upper"])
+    ax = labelled(ax, "Predicted", "Observed")
+    predicted = table["predicted"].to_numpy()
+    (points,) = ax.plot(predicted, table["observed"].to_numpy(), "o")
+    ax.vlines(predicted, *table["lower", "upper"].to_numpy().T, color=points.get_color())
+    ax.axline((0, 0), slope=1, **GUIDE)
+    limits = 0, max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.set(xlim=limits, ylim=limits)
+    return ax
+
+
+def oob_error(fit: ForestFit, *, ax: "Axes | None" = None) -> "Axes":
+    """A forest's out-of-bag error by the number of trees."""
+    if not isinstance(fit, ForestFit):
+        raise DataError(f"`oob_error` needs a result of `fit_forest`, not {type(fit).__name__}.")
+    ax = labelled(ax, "Trees", "Out-of-bag error (1 - concordance)")
+    ax.plot(fit.oob_curve["trees"], fit.oob_curve["error"], marker=".")
+    return ax
