@@ -1,16 +1,20 @@
 """The forest against randomForestSRC, ranger and scikit-survival, on time to a first event.
 
-    python benches/forest_peers.py [--trees 50] [--peers randomForestSRC ranger scikit-survival]
+    python benches/forest_peers.py [--trees 500] [--peers randomForestSRC ranger scikit-survival]
 
 Everyone gets 10,000 subjects, 20 covariates, 60 times, mtry 5, leaves of 15 and one thread. A time
 is the whole fitting call over the number of trees. Ours includes binning and out-of-bag scores,
-which the peers are told to skip. The R packages need `Rscript` on the path.
+which the peers are told to skip. The R packages need `Rscript` on the path. All three peers take
+about a quarter of an hour at 500 trees.
 """
 
 import argparse
+import hashlib
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +25,7 @@ from sksurv.metrics import concordance_index_censored
 from sksurv.util import Surv
 
 SUBJECTS, TIMES, MTRY, LEAF = 10_000, 60, 5, 15
+REPEATS = 5
 COVARIATES = [f"x{k}" for k in range(1, 21)]
 
 R_SCRIPT = """
@@ -59,16 +64,33 @@ def first_events(seed):
 def ours(train, test, trees, threads=1):
     rows = train.with_row_index("id").with_columns(start=0)
     data = rt.from_intervals(rows, covariates=COVARIATES)
-    seconds = []
-    for _ in range(3):
-        began = time.perf_counter()
-        fit = rt.fit_forest(
-            data, trees=trees, mtry=MTRY, min_subjects=LEAF, threads=threads, progress=False
-        )
-        seconds.append(time.perf_counter() - began)
+    began = time.perf_counter()
+    fit = rt.fit_forest(
+        data, trees=trees, mtry=MTRY, min_subjects=LEAF, threads=threads, progress=False
+    )
+    seconds = time.perf_counter() - began
     # The peers' risk score is also the cumulative hazard summed over the times.
     curves = fit.predict(test, range(1, TIMES + 1), progress=False)["mean"].to_numpy()
-    return np.median(seconds), curves.reshape(-1, TIMES).sum(axis=1)
+    return seconds, curves.reshape(-1, TIMES).sum(axis=1)
+
+
+def ours_repeated(train, test, trees):
+    """Median seconds on one thread and on two, taken in turns, and the risks."""
+    runs = [[ours(train, test, trees, threads) for threads in (1, 2)] for _ in range(REPEATS)]
+    (_, risk), (_, same_risk) = runs[0]
+    assert np.array_equal(risk, same_risk)
+    return *np.median([[seconds for seconds, _ in run] for run in runs], axis=0), risk
+
+
+def machine_speedup():
+    """What a second thread gives independent work. Virtual cores can give far less than 2."""
+    blocks, seconds = [bytes(50_000_000)] * 2, []
+    for threads in (1, 2):
+        with ThreadPoolExecutor(threads) as pool:
+            began = time.perf_counter()
+            list(pool.map(hashlib.blake2b, blocks))
+            seconds.append(time.perf_counter() - began)
+    return seconds[0] / seconds[1]
 
 
 def scikit_survival(train, test, trees):
@@ -96,29 +118,26 @@ def in_r(package, train, test, trees):
 def main():
     peers = [*R_CALLS, "scikit-survival"]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--trees", type=int, default=50)
+    parser.add_argument("--trees", type=int, default=500)
     parser.add_argument("--peers", nargs="*", choices=peers, default=peers)
     options = parser.parse_args()
     train, test, trees = first_events(0), first_events(1), options.trees
 
-    print("| Forest | ms a tree | Times ours | Harrell's C |\n|---|---|---|---|")
-    for name in ["recurtrees", *options.peers]:
-        if name == "recurtrees":
-            seconds, risk = ours(train, test, trees)
-            our_seconds = seconds
-        elif name in R_CALLS:
-            seconds, risk = in_r(name, train, test, trees)
-        else:
-            seconds, risk = scikit_survival(train, test, trees)
+    one, two, risk = ours_repeated(train, test, trees)
+    control = np.median([machine_speedup() for _ in range(REPEATS)])
+
+    def report(name, seconds, risk):
         harrell = concordance_index_censored(test["event"] == 1, test["stop"], risk)[0]
-        figures = f"{1000 * seconds / trees:.2f} | {seconds / our_seconds:.0f} | {harrell:.4f}"
+        figures = f"{1000 * seconds / trees:.2f} | {seconds / one:.1f} | {harrell:.4f}"
         print(f"| {name} | {figures} |", flush=True)
 
-    (one, risk), (two, same_risk) = (ours(train, test, 500, threads) for threads in (1, 2))
-    print(
-        f"\n500 trees: {one:.3f} s on one thread and {two:.3f} s on two, {one / two:.2f} times "
-        f"faster. Same predictions: {np.array_equal(risk, same_risk)}."
-    )
+    print("| Forest | ms a tree | Times ours | Harrell's C |\n|---|---|---|---|")
+    report("recurtrees", one, risk)
+    for name in options.peers:
+        peer = partial(in_r, name) if name in R_CALLS else scikit_survival
+        report(name, *peer(train, test, trees))
+    print(f"\nTwo threads are {one / two:.2f} times faster than one, with the same predictions.")
+    print(f"Hashing two separate blocks is {control:.2f} times faster on two threads.")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ MAX_COVARIATES = 65_535
 MAX_MIN_SUBJECTS = 30_000_000
 MAX_CUTS = 253
 CUTS = 100
-CURVE_POINTS = 16
+CURVE_POINTS = 12
 # Each task sorts the follow-up again, which costs about as much as two trees.
 LEAST_BATCH, MOST_BATCHES = 8, 64
 

@@ -1,11 +1,9 @@
 //! Mean cumulative functions, kept as the exact counts at their jumps.
 
-use serde::{Deserialize, Serialize};
-
 use crate::marks::{Kind, Mark};
 
 /// `count` of `at_risk` copies had an event, or died.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub(crate) struct Jump {
     /// As [`Mark::key`].
     pub key: u32,
@@ -99,20 +97,27 @@ pub(crate) fn condense(jumps: Vec<Jump>) -> Vec<Jump> {
 }
 
 /// Appends sorted jumps as variable-length integers, about four bytes a jump.
-pub(crate) fn pack(jumps: &[Jump], mut bytes: Vec<u8>) -> Vec<u8> {
-    let mut previous = 0;
+pub(crate) fn pack(jumps: &[Jump], bytes: &mut Vec<u8>) {
+    const LONGEST: usize = 20;
+    let (mut previous, mut end) = (0, bytes.len());
+    bytes.resize(end + LONGEST * jumps.len(), 0);
     for &jump in jumps {
         let key = jump.key - std::mem::replace(&mut previous, jump.key);
-        bytes = postcard::to_extend(&Jump { key, ..jump }, bytes).expect("a vector can grow");
+        let written = postcard::to_slice(&(key, jump.count, jump.at_risk), &mut bytes[end..]);
+        end += written.expect("there is room for the longest jump").len();
     }
-    bytes
+    bytes.truncate(end);
 }
 
 pub(crate) fn unpack(mut bytes: &[u8], jumps: &mut Vec<Jump>) {
     let mut key = 0;
-    while let Ok((jump, rest)) = postcard::take_from_bytes::<Jump>(bytes) {
-        key += jump.key;
-        jumps.push(Jump { key, ..jump });
+    while let Ok(((step, count, at_risk), rest)) = postcard::take_from_bytes::<(u32, _, _)>(bytes) {
+        key += step;
+        jumps.push(Jump {
+            key,
+            count,
+            at_risk,
+        });
         bytes = rest;
     }
 }
@@ -152,18 +157,14 @@ mod tests {
                 record(&mut jumps, Mark::new(0, slot, Kind::Death, 1), at_risk);
             }
         }
-        let steps = unpacked(&pack(&condense(jumps.clone()), Vec::new()));
+        let (mut bytes, mut steps) = (Vec::new(), Vec::new());
+        pack(&condense(jumps.clone()), &mut bytes);
+        unpack(&bytes, &mut steps);
         let end = mean_until(&jumps, u32::MAX);
         assert!(steps.len() <= 256);
         assert!((mean_until(&steps, u32::MAX) - end).abs() < 1e-6);
         for slots in (0..5000).step_by(13) {
             assert!((mean_until(&steps, slots) - mean_until(&jumps, slots)).abs() < end / 128.0);
         }
-    }
-
-    fn unpacked(bytes: &[u8]) -> Vec<Jump> {
-        let mut jumps = Vec::new();
-        unpack(bytes, &mut jumps);
-        jumps
     }
 }

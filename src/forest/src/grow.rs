@@ -112,14 +112,15 @@ impl Nursery<'_> {
                     continue;
                 }
             }
-            jumps.clone_from(&node.borrowed);
+            jumps.clear();
             record_all(&mut jumps, &sample.marks[node.marks.clone()], node.present);
+            jumps.extend(&node.borrowed);
             jumps.sort_by_key(|jump| jump.key);
             sapling.set_jumps(node.index, &jumps);
             let risk = match &self.expected {
                 Some(expected) => sample.event_ratio(&node, expected, &copies),
                 None => {
-                    sapling.view().curve(node.index, &mut jumps);
+                    sapling.view().inherit(node.index, &mut jumps);
                     mean_until(&jumps, ranked_slots)
                 }
             };

@@ -68,7 +68,8 @@ impl Sub for Tally {
     }
 }
 
-type Histogram = [Tally; BINS];
+/// The padding keeps equal bins of different histograms from sharing a place in the cache.
+type Histogram = [Tally; BINS + 28];
 
 /// Variables counted in one pass over the rows: as many as stay in the first-level cache.
 const GROUP: usize = 8;
@@ -93,7 +94,7 @@ impl<'a> Splitter<'a> {
             least_size,
             random,
             order: (0..units.variables.len() as u16).collect(),
-            histograms: Box::new([[Tally::default(); BINS]; GROUP]),
+            histograms: Box::new([[Tally::default(); _]; GROUP]),
         }
     }
 
@@ -171,6 +172,7 @@ fn count_exactly<const N: usize>(
     histograms: &mut [Histogram; GROUP],
 ) -> Tally {
     let columns: [usize; N] = std::array::from_fn(|place| variables[place].into());
+    assert!(columns.iter().all(|&column| column < units.variables.len()));
     let mut total = Tally::default();
     for (row, &residual) in rows.iter().zip(residuals) {
         let (tally, bins) = (

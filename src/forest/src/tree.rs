@@ -13,6 +13,21 @@ pub struct Split {
     pub left: u32,
 }
 
+impl From<u64> for Split {
+    #[inline(always)]
+    fn from(word: u64) -> Self {
+        let rule = Rule {
+            variable: word as u16,
+            first: (word >> 16) as u8,
+            span: (word >> 24) as u8,
+        };
+        Self {
+            rule,
+            left: (word >> 32) as u32,
+        }
+    }
+}
+
 /// What a node holds besides its split, kept apart so that routing reads little memory.
 #[derive(Clone, Copy)]
 enum Detail {
@@ -45,16 +60,12 @@ impl<'a> Tree<'a> {
 
     #[inline(always)]
     pub fn split(&self, node: u32) -> Split {
-        let word = u64::from_le_bytes(self.splits.as_chunks().0[node as usize]);
-        let rule = Rule {
-            variable: word as u16,
-            first: (word >> 16) as u8,
-            span: (word >> 24) as u8,
-        };
-        Split {
-            rule,
-            left: (word >> 32) as u32,
-        }
+        self.word(node).into()
+    }
+
+    #[inline(always)]
+    fn word(&self, node: u32) -> u64 {
+        u64::from_le_bytes(self.splits.as_chunks().0[node as usize])
     }
 
     fn detail(&self, node: u32, detail: Detail) -> u32 {
@@ -69,27 +80,39 @@ impl<'a> Tree<'a> {
     /// Replaces `jumps` with the leaf's, sorted.
     pub(crate) fn curve(&self, leaf: u32, jumps: &mut Vec<Jump>) {
         jumps.clear();
-        let mut node = leaf;
-        loop {
-            let bytes = self.detail(node, Detail::FirstByte)..self.detail(node, Detail::EndByte);
-            unpack(&self.jumps[bytes.start as usize..bytes.end as usize], jumps);
-            if node == 0 {
-                return jumps.sort_by_key(|jump| jump.key);
-            }
+        unpack(self.own_jumps(leaf), jumps);
+        self.inherit(leaf, jumps);
+    }
+
+    /// Merges what the node's ancestors borrowed into its own sorted `jumps`.
+    pub(crate) fn inherit(&self, mut node: u32, jumps: &mut Vec<Jump>) {
+        let own = jumps.len();
+        while node != 0 {
             node = self.detail(node, Detail::Parent);
+            unpack(self.own_jumps(node), jumps);
         }
+        if jumps.len() > own {
+            jumps.sort_by_key(|jump| jump.key);
+        }
+    }
+
+    fn own_jumps(&self, node: u32) -> &[u8] {
+        let (first, end) = (
+            self.detail(node, Detail::FirstByte),
+            self.detail(node, Detail::EndByte),
+        );
+        &self.jumps[first as usize..end as usize]
     }
 
     /// The child that takes a unit with this bin.
     #[inline(always)]
     pub(crate) fn child(&self, units: &Units, split: Split, bin: u8) -> u32 {
-        let table = units.variables[split.rule.variable as usize].table;
-        split.left
-            + u32::from(
-                !split
-                    .rule
-                    .goes_left(self.ranks[table * BINS + bin as usize]),
-            )
+        let rank = if self.ranks.len() == BINS {
+            bin
+        } else {
+            self.ranks[units.variables[split.rule.variable as usize].table * BINS + bin as usize]
+        };
+        split.left + u32::from(!split.rule.goes_left(rank))
     }
 
     /// Replaces `leaves` with the leaf of each of `members`.
@@ -109,25 +132,30 @@ impl<'a> Tree<'a> {
     ) {
         // A block descends level by level, so that no step waits for the one before or branches.
         const BLOCK: usize = 256;
+        let tree = *self;
         for (block, nodes) in nodes.chunks_mut(BLOCK).enumerate() {
-            let (mut moving, mut count) = ([0u8; BLOCK], 0);
+            let (mut moving, mut splits, mut count) = ([0u8; BLOCK], [0u64; BLOCK], 0);
             for (place, &node) in nodes.iter().enumerate() {
-                moving[count % BLOCK] = place as u8;
-                count += usize::from(self.split(node).left != 0);
+                let word = tree.word(node);
+                (moving[count % BLOCK], splits[count % BLOCK]) = (place as u8, word);
+                count += usize::from(Split::from(word).left != 0);
             }
+            let mut reached = [0; BLOCK];
+            reached[..nodes.len()].copy_from_slice(nodes);
             while count > 0 {
                 let mut kept = 0;
-                for index in 0..count {
-                    let place = moving[index % BLOCK] as usize;
-                    let split = self.split(nodes[place]);
-                    let unit = source(block * BLOCK + place, split.rule.variable);
-                    let child = self.child(units, split, units.bin(unit, split.rule.variable));
-                    nodes[place] = child;
-                    moving[kept % BLOCK] = place as u8;
-                    kept += usize::from(self.split(child).left != 0);
+                for index in 0..count.min(BLOCK) {
+                    let (place, split) = (moving[index], Split::from(splits[index]));
+                    let unit = source(block * BLOCK + place as usize, split.rule.variable);
+                    let child = tree.child(units, split, units.bin(unit, split.rule.variable));
+                    let word = tree.word(child);
+                    reached[place as usize] = child;
+                    (moving[kept % BLOCK], splits[kept % BLOCK]) = (place, word);
+                    kept += usize::from(Split::from(word).left != 0);
                 }
                 count = kept;
             }
+            nodes.copy_from_slice(&reached[..nodes.len()]);
         }
     }
 }
@@ -167,7 +195,7 @@ impl Sapling {
 
     pub fn set_jumps(&mut self, node: u32, jumps: &[Jump]) {
         self.set(node, Detail::FirstByte, self.jumps.len() as u32);
-        self.jumps = pack(jumps, std::mem::take(&mut self.jumps));
+        pack(jumps, &mut self.jumps);
         self.set(node, Detail::EndByte, self.jumps.len() as u32);
     }
 
