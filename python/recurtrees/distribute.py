@@ -20,6 +20,8 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeAlias, TypeVar
 
+import polars as pl
+
 from recurtrees.errors import DataError
 
 Shared = TypeVar("Shared")
@@ -182,11 +184,17 @@ class _FileCourier(_Courier):
 
     def __init__(self, executor: Executor, shared: object) -> None:
         super().__init__(executor, shared)
+        context = getattr(executor, "_mp_context", None)
+        forks = context is not None and context.get_start_method() == "fork"
         self.folder = tempfile.TemporaryDirectory(prefix="recurtrees-")
         self.path = os.path.join(self.folder.name, "shared")
         self.in_reach = True
-        with open(self.path, "wb") as file:
-            pickle.dump(shared, file, pickle.HIGHEST_PROTOCOL)
+        try:
+            with open(self.path, "wb") as file:
+                (_ForkPickler if forks else pickle.Pickler)(file, protocol=5).dump(shared)
+        except BaseException:
+            self.close()
+            raise
 
     def submit(self, work: Work) -> "Future[Any]":
         if not self.in_reach:
@@ -201,6 +209,18 @@ class _FileCourier(_Courier):
 
     def close(self) -> None:
         self.folder.cleanup()
+
+
+class _ForkPickler(pickle.Pickler):
+    """Refuses frames: Polars waits for ever in a forked process, whose thread pool is gone."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, pl.DataFrame | pl.LazyFrame | pl.Series):
+            raise DataError(
+                "This call runs Polars on the workers, and Polars hangs in a forked process. Use "
+                '`ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn"))`.'
+            )
+        return NotImplemented
 
 
 class _OutOfReach(Exception):

@@ -2,7 +2,8 @@ import pickle
 import signal
 import threading
 import time
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -117,3 +118,11 @@ def test_arrays_arrive_aligned_as_rust_needs_them(executors, kind):
     [(on_the_worker, returned)] = map_tasks(executors[kind], aligned, arrays, [arrays])
     assert all(on_the_worker)
     assert all(array.flags.aligned for array in returned)
+
+
+def test_frames_are_not_sent_to_forked_workers():
+    with (
+        ProcessPoolExecutor(1, mp_context=get_context("fork")) as forked,
+        pytest.raises(rt.DataError, match="spawn"),
+    ):
+        map_tasks(forked, square, (1, rt.datasets.bladder()), TASKS)
