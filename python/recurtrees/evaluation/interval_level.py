@@ -89,4 +89,4 @@ def _levels_that_hold(draws: Floats, values: Floats) -> Floats:
     places = [
         np.interp(value, row, shares) for value, row in zip(values, np.sort(draws), strict=True)
     ]
-    return np.abs(2 * np.array(places) - 1)
+    return np.array([abs(2 * place - 1) for place in places])

@@ -1,0 +1,100 @@
+"""Expected counts from time zero, against exact sums and simulated truths."""
+
+import numpy as np
+import polars as pl
+import pytest
+from classical_cohorts import mortal, steady, with_stays
+from numpy.testing import assert_allclose
+
+import recurtrees as rt
+
+TIMES = [2.0, 5.0, 9.0]
+BOTH = pl.DataFrame({"x": [0, 1]})
+
+
+def at_times(curve, times):
+    return curve["mean"].to_numpy()[np.searchsorted(curve["time"], times, "right") - 1]
+
+
+def rising(random, x, prior):
+    return random.exponential(5 / np.exp(0.5 * x + 0.5 * np.sqrt(prior)))
+
+
+def rising_if_exposed(random, x, prior):
+    return random.exponential(5 / np.exp(0.6 * x * np.sqrt(prior)))
+
+
+def renewing(random, x, prior):
+    return 3 * random.weibull(2, len(x)) / np.exp(0.3 * x + 0.2 * min(prior, 2))
+
+
+def worsening(x, prior):
+    return 0.04 * np.exp(0.5 * x) * (1 + prior)
+
+
+ROOT = pl.col("prior_events").sqrt()
+CASES = {
+    "deaths": ("ag", {}, {"wait": steady, "mortality": mortal}),
+    "stays": ("ag", {}, {"wait": steady, "stay": 1.5, "mortality": mortal}),
+    "formula": ("ag", {"root": ROOT}, {"wait": rising, "stay": 0.5, "mortality": worsening}),
+    "interaction": ("ag", {"root": ROOT * pl.col("x")}, {"wait": rising_if_exposed}),
+    "total time": ("pwp_total", {}, {"wait": rising, "stay": 0.5, "mortality": worsening}),
+    "gap time": ("pwp_gap", {}, {"wait": renewing, "mortality": worsening}),
+    "gap time, stays": ("pwp_gap", {}, {"wait": steady, "stay": 1.0}),
+    "tied": ("pwp_total", {}, {"wait": steady, "stay": 1.0, "mortality": mortal, "tick": 0.25}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_expected_counts_match_the_generating_process(case):
+    model, formulas, process = CASES[case]
+    data = with_stays(1, 30_000, **process).with_covariates(formulas)
+    uncensored = with_stays(2, 100_000, **process, censor=(10, 10))
+    truth = [at_times(rt.mcf(uncensored, "x").filter(x=x), TIMES) for x in (0, 1)]
+    found = rt.fit_cox(data, model).predict(data, TIMES)["mean"].to_numpy().reshape(-1, 3)
+    x = data.subject_column("x").to_numpy()
+    assert_allclose([found[x == 0][0], found[x == 1][0]], truth, rtol=0.035)
+
+
+@pytest.mark.parametrize(
+    ("model", "tolerance"), [("ag", 1e-12), ("wlw", 1e-12), ("pwp_total", 0.01)]
+)
+def test_without_covariates_or_censoring_it_is_the_plain_mean(model, tolerance):
+    data = with_stays(3, 50, rising, censor=(10, 10), tick=1.0).drop_covariates("x")
+    found = rt.fit_cox(data, model).predict(data.take([0]), [0.5, *TIMES, 10, 1e6])["mean"]
+    assert_allclose(found, [0, *at_times(rt.mcf(data), [*TIMES, 10, 10])], rtol=tolerance)
+
+
+def test_the_marginal_model_allows_for_death_before_each_event():
+    data = with_stays(4, 5000, rising, mortality=worsening).drop_covariates("x")
+    found = rt.fit_cox(data, "wlw").predict(data.take([0]), TIMES)["mean"]
+    assert_allclose(found, at_times(rt.mcf(data), TIMES), rtol=0.01)
+
+
+def test_the_counting_process_mean_is_its_cumulative_intensity():
+    data = rt.datasets.cgd()
+    fit = rt.fit_cox(data)
+    times = [50, 200, 400]
+    assert_allclose(fit.predict(data, times)["mean"], fit.cumulative_intensity(data, times)["mean"])
+
+
+def test_a_prediction_depends_on_no_other_subject_or_time_and_no_later_history():
+    data = rt.datasets.bladder().with_covariates(root=ROOT)
+    fit = rt.fit_cox(data)
+    together = fit.predict(data, [12, 40]).filter(time=12)["mean"]
+    row = rt.datasets.bladder_frame().filter(id=data.subjects["id"][9]).head(1)
+    assert fit.predict(row, 12)["mean"].item() == pytest.approx(together[9], rel=1e-12)
+    assert fit.predict(data.with_events([1, 2, 3]), 12)["mean"].to_list() == pytest.approx(together)
+
+
+def test_the_marginal_model_refuses_what_it_does_not_define():
+    plain, stays = with_stays(5, 100, steady), with_stays(5, 100, steady, stay=1.0)
+    for data, cap, cause in [
+        (plain, 2, "max_strata"),
+        (stays, None, "stays"),
+        (plain.with_covariates(root=ROOT), None, "prior_events"),
+    ]:
+        with pytest.raises(rt.DataError, match=cause):
+            rt.fit_cox(data, "wlw", cap).predict(BOTH, 5)
+    with pytest.raises(rt.DataError, match="no intensity"):
+        rt.fit_cox(plain, "wlw").cumulative_intensity(plain)
