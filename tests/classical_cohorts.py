@@ -4,9 +4,8 @@ import warnings
 
 import numpy as np
 import polars as pl
-from hypothesis import strategies as st
-
 import recurtrees as rt
+from hypothesis import strategies as st
 
 
 def quietly(build, *args, **named):

@@ -6,11 +6,10 @@ from itertools import pairwise
 
 import polars as pl
 import pytest
+import recurtrees as rt
 from classical_cohorts import assert_no_nan, cohorts, quietly
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import recurtrees as rt
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::recurtrees.errors.DataWarning"),
@@ -28,7 +27,9 @@ def extreme_cohorts(draw):
         arm, died = draw(st.sampled_from(["a", "b", None])), draw(st.booleans())
         for start, stop in pairwise(ends):
             event, last = draw(st.sampled_from([0, 0, 1, 3])), stop == ends[-1]
-            rows.append((subject, start * unit, stop * unit, event, died and last, draw(NUMBERS), arm))
+            rows.append(
+                (subject, start * unit, stop * unit, event, died and last, draw(NUMBERS), arm)
+            )
     schema = dict.fromkeys(["id", "start", "stop", "event", "death"]) | {"x": float, "arm": str}
     names = draw(st.sampled_from([[], ["x"], ["arm"], ["x", "arm"]]))
     frame = pl.DataFrame(rows, schema, orient="row")

@@ -3,12 +3,11 @@ import pickle
 import numpy as np
 import polars as pl
 import pytest
+import recurtrees as rt
 from classical_cohorts import cohorts, quietly, steady, with_gaps, with_stays
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-
-import recurtrees as rt
 from recurtrees.errors import DataWarning
 
 INTENSITY_MODELS = ["ag", "pwp_total", "pwp_gap"]
@@ -25,12 +24,16 @@ def plain_rows(data, model, cap=None):
         return rows.with_columns(event=(k < count + pl.col("event")).cast(int))
     if model == "pwp_gap":
         rows = rows.with_columns((pl.col("start", "stop") - pl.col("last")).round(10))
-    return rows.with_columns(stratum=pl.col("prior").clip(0, 0 if model == "ag" else (cap or 99) - 1))
+    return rows.with_columns(
+        stratum=pl.col("prior").clip(0, 0 if model == "ag" else (cap or 99) - 1)
+    )
 
 
 def plain_efron(rows, x, beta):
     """The log-likelihood, information and scores by subject, one event at a time."""
-    stratum, start, stop, event = (rows[c].to_numpy() for c in ("stratum", "start", "stop", "event"))
+    stratum, start, stop, event = (
+        rows[c].to_numpy() for c in ("stratum", "start", "stop", "event")
+    )
     value, information, scores = event @ x @ beta, 0, np.zeros_like(x)
     for level, time in set(zip(stratum[event > 0], stop[event > 0], strict=True)):
         at_risk = (stratum == level) & (start < time) & (time <= stop)
@@ -58,12 +61,16 @@ def test_fit_equals_the_plain_computation(data, model, cap):
     assert_allclose(scores.sum(0), 0, atol=1e-5)
     assert fit.partial_log_likelihood == pytest.approx(value, abs=1e-8)
     assert_allclose(fit.coefficients["se"], np.diag(covariance) ** 0.5, rtol=1e-7)
-    assert_allclose(fit.coefficients["se_robust"], np.linalg.norm(scores @ covariance, axis=0), 1e-7)
+    assert_allclose(
+        fit.coefficients["se_robust"], np.linalg.norm(scores @ covariance, axis=0), 1e-7
+    )
 
 
 def plain_baseline(rows, x, beta):
     """Each jump's stratum, time, size and total risk, and the rows at risk."""
-    stratum, start, stop, event = (rows[c].to_numpy() for c in ("stratum", "start", "stop", "event"))
+    stratum, start, stop, event = (
+        rows[c].to_numpy() for c in ("stratum", "start", "stop", "event")
+    )
     for level, time in set(zip(stratum[event > 0], stop[event > 0], strict=True)):
         at_risk = (stratum == level) & (start < time) & (time <= stop)
         total = np.exp(x @ beta) @ at_risk
@@ -112,7 +119,9 @@ def test_error_of_cumulative_intensity_is_the_sandwich():
 def test_log_likelihood_is_near_the_true_one():
     training, held_out = (with_stays(seed, 3000, steady, stay=0.5) for seed in (1, 2))
     rows = held_out.intervals.filter("at_risk").with_columns(rate=(0.7 * pl.col("x")).exp() / 4)
-    parts = pl.col("event") * pl.col("rate").log() - pl.col("rate") * (pl.col("stop") - pl.col("start"))
+    parts = pl.col("event") * pl.col("rate").log() - pl.col("rate") * (
+        pl.col("stop") - pl.col("start")
+    )
     truth = rows.select(parts.sum()).item() / 3000
     for model in INTENSITY_MODELS:
         found = rt.fit_cox(training, model, 3).log_likelihood(held_out)["log_likelihood"].mean()
@@ -123,7 +132,8 @@ def test_units_of_time_and_covariates_do_not_matter():
     frame = rt.datasets.cgd_frame()
     rescaled = frame.with_columns(pl.col("start", "stop") / 365.25, age=pl.col("age") * 1e6 + 1e9)
     a, b = (
-        rt.fit_cox(rt.from_intervals(rows, covariates=["age"]), "pwp_gap") for rows in (frame, rescaled)
+        rt.fit_cox(rt.from_intervals(rows, covariates=["age"]), "pwp_gap")
+        for rows in (frame, rescaled)
     )
     assert_allclose(a.coefficients["z"], b.coefficients["z"], rtol=1e-8)
     in_days = a.predict(frame.unique("id").select("id", "age"), [100, 300])
@@ -136,7 +146,10 @@ def test_a_category_equals_its_indicator_columns():
         rt.datasets.bladder_frame(), covariates=["pyridoxine", "thiotepa", "number", "size"]
     )
     fit = rt.fit_cox(rt.datasets.bladder())
-    assert fit.coefficients["term"][:2].to_list() == ["treatment[pyridoxine]", "treatment[thiotepa]"]
+    assert fit.coefficients["term"][:2].to_list() == [
+        "treatment[pyridoxine]",
+        "treatment[thiotepa]",
+    ]
     assert_allclose(fit.coefficients.drop("term"), rt.fit_cox(dummies).coefficients.drop("term"))
     ranking = fit.importance()
     assert ranking.select("variable", "df").rows() == [("number", 1), ("treatment", 2), ("size", 1)]
@@ -154,7 +167,9 @@ def test_missing_values_are_refused_or_get_a_term():
     by_hand = data.with_covariates(a=pl.col("a").fill_null(0), b=pl.col("b").fill_null(0), m=hidden)
     fit = rt.fit_cox(data, missing="indicator")
     assert fit.coefficients["term"].to_list() == ["size", "a", "a[missing]", "b"]
-    assert_allclose(fit.predict(data, 30)["mean"], rt.fit_cox(by_hand).predict(by_hand, 30)["mean"], 0.03)
+    assert_allclose(
+        fit.predict(data, 30)["mean"], rt.fit_cox(by_hand).predict(by_hand, 30)["mean"], 0.03
+    )
     assert fit.partial_log_likelihood == pytest.approx(rt.fit_cox(by_hand).partial_log_likelihood)
 
 
@@ -169,7 +184,11 @@ def test_unseen_levels_and_nulls_take_the_typical_value():
 @pytest.mark.parametrize(
     ("extra", "model", "message"),
     [
-        (pl.col("number") - 2 * pl.col("size"), "ag", "'extra' is collinear with 'number', 'size',"),
+        (
+            pl.col("number") - 2 * pl.col("size"),
+            "ag",
+            "'extra' is collinear with 'number', 'size',",
+        ),
         (pl.col("size") * 0 + 0.1, "ag", "'extra' is constant"),
         (pl.col("prior_events").sqrt(), "pwp_total", "'extra' is constant"),
     ],

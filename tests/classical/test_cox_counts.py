@@ -3,10 +3,9 @@
 import numpy as np
 import polars as pl
 import pytest
+import recurtrees as rt
 from classical_cohorts import mortal, steady, with_stays
 from numpy.testing import assert_allclose
-
-import recurtrees as rt
 
 TIMES = [2.0, 5.0, 9.0]
 BOTH = pl.DataFrame({"x": [0, 1]})

@@ -1,12 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
+import recurtrees as rt
 from classical_cohorts import cohorts, quietly, with_gaps
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-
-import recurtrees as rt
 
 
 class Dense:
@@ -22,7 +21,9 @@ class Dense:
         seen = by_subject((start < grid) & (grid <= stop))
         self.size = seen.sum(0)
         self.divisor = self.size.clip(1)
-        counts = [by_subject((stop == grid) * rows[c].to_numpy()[:, None]) for c in ("event", "death")]
+        counts = [
+            by_subject((stop == grid) * rows[c].to_numpy()[:, None]) for c in ("event", "death")
+        ]
         rate, hazard = (count.sum(0) / self.divisor for count in counts)
         self.residuals = counts[0] - seen * rate, counts[1] - seen * hazard
         self.alive = np.append(1, np.cumprod(1 - hazard)[:-1])

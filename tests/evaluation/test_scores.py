@@ -4,12 +4,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 import pytest
+import recurtrees as rt
 from classical_cohorts import cohorts, mortal, steady, with_stays
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-
-import recurtrees as rt
 from recurtrees.evaluation import predictions
 from recurtrees.evaluation.concordance import observed_rates, rate_concordance
 
@@ -53,12 +52,16 @@ def test_concordance_counts_every_pair(pairs):
 @given(cohorts(2, 20))
 def test_rates_are_events_over_observed_time(data):
     rate = pl.col("event").sum() / (pl.col("stop") - pl.col("start")).sum()
-    assert_allclose(observed_rates(data), data.intervals.group_by("id").agg(rate).sort("id")["event"])
+    assert_allclose(
+        observed_rates(data), data.intervals.group_by("id").agg(rate).sort("id")["event"]
+    )
 
 
 def test_squared_error_by_hand():
     # b is censored at 2, so G is 1 up to 2 and 2/3 after; c's death at 3 is no censoring.
-    subjects = pl.DataFrame({"id": list("abc"), "exit": [5, 2, 3], "died": [0, 0, 1], "x": [1, 0, 2]})
+    subjects = pl.DataFrame(
+        {"id": list("abc"), "exit": [5, 2, 3], "died": [0, 0, 1], "x": [1, 0, 2]}
+    )
     events = pl.DataFrame({"id": list("aab"), "time": [1, 4, 2]})
     data = rt.from_events(subjects, events, death="died", covariates=["x"])
     counts = np.array([[1, 2.5], [1, 1], [0, 0]])
@@ -71,7 +74,9 @@ def test_squared_error_by_hand():
 
 def test_censoring_does_not_move_the_score():
     censored, complete = (
-        rt.evaluate(TRUTH, with_stays(0, 60_000, steady, 0, mortal, ends), [2, 4, 6], horizon=3, at=2)
+        rt.evaluate(
+            TRUTH, with_stays(0, 60_000, steady, 0, mortal, ends), [2, 4, 6], horizon=3, at=2
+        )
         for ends in [(1, 9), (9, 9)]
     )
     assert censored["score"].item() == pytest.approx(complete["score"].item(), rel=0.1)

@@ -144,4 +144,4 @@ def time_at_risk(data: EventData, past_exit: bool = False) -> tuple[pl.DataFrame
 
 def entry_values(data: EventData) -> pl.DataFrame:
     values = {name: x.initial for name, x in data.covariates.items()}
-    return pl.DataFrame(values, height=data.subjects.height)
+    return pl.DataFrame(values or None, height=data.subjects.height)
