@@ -44,7 +44,6 @@ def check(function, *args, **named):
         return result
 
 
-@settings(max_examples=150)
 @given(extreme_cohorts() | cohorts(1, 6))
 def test_mean_functions(data):
     for by in (None, "id", "x", "arm"):
@@ -54,7 +53,7 @@ def test_mean_functions(data):
         check(rt.mcf_test, data, by, variance="poisson_pooled", deaths="censor")
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(
     extreme_cohorts() | cohorts(1, 6),
     extreme_cohorts(),

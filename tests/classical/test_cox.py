@@ -87,7 +87,9 @@ def test_cumulative_intensity_sums_the_baseline_over_own_time_at_risk(model):
     expected = np.zeros((40, len(times)))
     for time, counts, total, at_risk in plain_baseline(rows, x, beta):
         rises = np.exp(x @ beta) * at_risk * counts.sum() / total
-        np.add.at(expected, rows["id"], rises[:, None] * (origin[:, None] + time <= times))
+        np.add.at(
+            expected, rows["id"].to_numpy(), rises[:, None] * (origin[:, None] + time <= times)
+        )
     found = fit.cumulative_intensity(data, times)["mean"].to_numpy().reshape(40, -1)
     followed = times <= data.times_of(None)[:, None]
     assert_allclose(found[followed], expected[followed], atol=1e-10)

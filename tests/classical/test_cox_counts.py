@@ -16,11 +16,11 @@ def at_times(curve, times):
 
 
 def rising(random, x, prior):
-    return random.exponential(5 / np.exp(0.5 * x + 0.5 * np.sqrt(prior)))
+    return random.exponential(5 / np.exp(0.5 * x + 0.5 * np.sqrt(min(prior, 5))))
 
 
 def rising_if_exposed(random, x, prior):
-    return random.exponential(5 / np.exp(0.6 * x * np.sqrt(prior)))
+    return random.exponential(5 / np.exp(0.6 * x * np.sqrt(min(prior, 5))))
 
 
 def renewing(random, x, prior):
@@ -31,7 +31,7 @@ def worsening(x, prior):
     return 0.04 * np.exp(0.5 * x) * (1 + prior)
 
 
-ROOT = pl.col("prior_events").sqrt()
+ROOT = pl.col("prior_events").clip(0, 5).sqrt()
 CASES = {
     "deaths": ("ag", {}, {"wait": steady, "mortality": mortal}),
     "stays": ("ag", {}, {"wait": steady, "stay": 1.5, "mortality": mortal}),
@@ -94,6 +94,6 @@ def test_the_marginal_model_refuses_what_it_does_not_define():
         (plain.with_covariates(root=ROOT), None, "prior_events"),
     ]:
         with pytest.raises(rt.DataError, match=cause):
-            rt.fit_cox(data, "wlw", cap).predict(BOTH, 5)
+            rt.fit_cox(data, "wlw", cap, ridge=1).predict(BOTH, 5)
     with pytest.raises(rt.DataError, match="no intensity"):
         rt.fit_cox(plain, "wlw").cumulative_intensity(plain)
