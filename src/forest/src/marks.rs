@@ -30,7 +30,7 @@ impl Mark {
     /// The amount if the mark is of this kind, or else zero.
     #[inline(always)]
     pub fn amount_of(self, kind: Kind) -> i32 {
-        self.amount & -i32::from(self.is(kind))
+        std::hint::select_unpredictable(self.is(kind), self.amount, 0)
     }
 
     #[inline(always)]
@@ -62,16 +62,23 @@ pub(crate) fn add_residuals(marks: &[Mark], present: i32, deaths: bool, residual
 fn sweep<const DEATHS: bool>(marks: &[Mark], mut at_risk: i32, residuals: &mut [f64]) {
     let mut later_events = if DEATHS { count_events(marks) } else { 0 };
     let mut expected = 0.0;
-    for mark in marks {
-        let (joining, events) = (mark.amount_of(Kind::Presence), mark.amount_of(Kind::Event));
-        at_risk += joining;
-        let share = 1.0 / f64::from(at_risk.max(1));
-        let mut observed = f64::from(events);
-        if DEATHS {
-            later_events -= i64::from(events);
-            observed -= f64::from(mark.amount_of(Kind::Death)) * later_events as f64 * share;
+    let mut terms = [0.0; 256];
+    for marks in marks.chunks(terms.len()) {
+        for (mark, term) in marks.iter().zip(&mut terms) {
+            let (joining, events) = (mark.amount_of(Kind::Presence), mark.amount_of(Kind::Event));
+            at_risk += joining;
+            let share = 1.0 / f64::from(at_risk.max(1));
+            let mut observed = f64::from(events);
+            if DEATHS {
+                later_events -= i64::from(events);
+                observed -= f64::from(mark.amount_of(Kind::Death)) * later_events as f64 * share;
+            }
+            expected += observed * share;
+            *term = observed + f64::from(joining) * expected;
         }
-        expected += observed * share;
-        residuals[mark.row as usize] += observed + f64::from(joining) * expected;
+        // In a short loop of their own, the cache misses overlap.
+        for (mark, term) in marks.iter().zip(&terms) {
+            residuals[mark.row as usize] += term;
+        }
     }
 }

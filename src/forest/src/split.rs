@@ -1,5 +1,6 @@
 //! The best split of a node, from one histogram of residuals for each candidate variable.
 
+use std::hint::black_box;
 use std::ops::{Add, AddAssign, Sub};
 
 use rand::RngExt;
@@ -171,20 +172,31 @@ fn count_exactly<const N: usize>(
     residuals: &[f64],
     histograms: &mut [Histogram; GROUP],
 ) -> Tally {
+    const BLOCK: usize = 128;
     let columns: [usize; N] = std::array::from_fn(|place| variables[place].into());
     assert!(columns.iter().all(|&column| column < units.variables.len()));
     let mut total = Tally::default();
-    for (row, &residual) in rows.iter().zip(residuals) {
-        let (tally, bins) = (
-            Tally {
-                residual,
-                mass: row.mass,
-            },
-            units.row(row.unit),
-        );
-        total += tally;
-        for (histogram, column) in histograms.iter_mut().zip(columns) {
-            histogram[bins[column] as usize] += tally;
+    for (rows, residuals) in rows.chunks(BLOCK).zip(residuals.chunks(BLOCK)) {
+        if units.outgrow_cache() {
+            // Read first in a short loop, the rows' cache misses overlap.
+            let ends = |row: &Row| {
+                let bins = units.row(row.unit);
+                bins[0] ^ bins[bins.len() - 1]
+            };
+            black_box(rows.iter().map(ends).fold(0, u8::wrapping_add));
+        }
+        for (row, &residual) in rows.iter().zip(residuals) {
+            let (tally, bins) = (
+                Tally {
+                    residual,
+                    mass: row.mass,
+                },
+                units.row(row.unit),
+            );
+            total += tally;
+            for (histogram, column) in histograms.iter_mut().zip(columns) {
+                histogram[bins[column] as usize] += tally;
+            }
         }
     }
     total

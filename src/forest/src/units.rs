@@ -102,6 +102,10 @@ impl Units {
         !self.begins.is_empty()
     }
 
+    pub(crate) fn outgrow_cache(&self) -> bool {
+        self.bins.len() > 1 << 20
+    }
+
     pub(crate) fn of(&self, subjects: Range<usize>) -> Range<usize> {
         self.offsets[subjects.start] as usize..self.offsets[subjects.end] as usize
     }
