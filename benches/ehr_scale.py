@@ -41,6 +41,8 @@ def prepare(patients, admissions, diagnoses, orders, bills, labs):
         )
         covariates[f"bills_{suffix}"] = ehr.window_count(bills, time="date", window=window)
         covariates[f"orders_{suffix}"] = ehr.window_count(orders, time="date", window=window)
+    past_year = ehr.window_count(diagnoses, time="date", window=(1, 365))
+    covariates["diagnoses_1_365"] = past_year
     data = rt.from_events(
         patients,
         admissions,

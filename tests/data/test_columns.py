@@ -14,6 +14,7 @@ from polars.testing import assert_frame_equal
 from polars.testing.parametric import series
 from recurtrees import testing
 from recurtrees.data.coerce import as_event_data
+from recurtrees.data.columns import covariate_values, match_training
 
 CLEAN = pl.DataFrame({"id": [1, 2, 3], "start": 0, "stop": [30, 40, 50], "event": [1, 0, 1]})
 
@@ -54,6 +55,7 @@ def test_times(stop):
         ({"x": ["yes", "n/a", "no"]}, "null_values="),
         ({"x": ["1,5", "2", "3,25"]}, "decimal_comma=True"),
         ({"x": ["1.5", "<0.1", "3"]}, "should hold numbers but has '<0.1' .id 2"),
+        ({"x": ["1.5", "about 2", "3"]}, "should hold numbers but has 'about 2'"),
         ({"x": ["Male", "male", "F"]}, "only in case"),
         ({"x": [1, np.inf, 2.0]}, "infinite"),
         ({"stop": [1.0, np.inf, 2.0]}, "infinite"),
@@ -72,6 +74,7 @@ def test_errors(columns, message):
     [
         (b"ID ,start,stop,event\n1,0,1,0", "Near matches: 'ID '"),
         (b"id;start;stop;event\n1;0;1;0", "one unsplit column.*separator=';'"),
+        (b"start,stop,event,id\r0,1,0,1", "eol_char"),
         (b"My cohort,,,\nid,start,stop,event\n1,0,1,0", "title.*skip_rows"),
     ],
 )
@@ -104,6 +107,29 @@ def test_numbers_typed_as_text_are_numbers_but_a_few_codes_are_categories():
     assert build(x=["1.5", " 2", ""]).intervals["x"].to_list() == [1.5, 2, None]
     assert build(x=["1", "2", "3a"]).intervals["x"].dtype == pl.Enum
     assert build(x=["01", "02", "03"]).intervals["x"].dtype == pl.Enum
+
+
+def test_spaces_and_blank_lines_do_not_make_numbers_text():
+    frame = pl.read_csv(b"id,start,stop,event,x\n1,0,30,1,64 \n   \n2,0,40,0,7\n3,0,50,1,7\n")
+    assert_frame_equal(
+        rt.from_intervals(frame, covariates="x").intervals, build(x=[64, 7, 7]).intervals
+    )
+
+
+def test_levels_that_look_the_same_are_the_same():
+    typed = ["S\u00e3o Paulo", "Sa\u0303o\u00a0Paulo", " S\u00e3o Paulo"]
+    assert build(x=typed).intervals["x"].to_list() == typed[:1] * 3
+
+
+@pytest.mark.parametrize(
+    "column",
+    [["yes", "no", "unknown"], ["Y", "N", "Y"], ["N", "S", "E"], ["1", "2.5", "x", "y", "z"]],
+)
+def test_a_value_alone_is_matched_to_its_meaning_in_training(column):
+    trained = covariate_values(pl.Series(column))
+    levels = trained.dtype.categories.to_list() if trained.dtype == pl.Enum else None
+    alone = [match_training(covariate_values(pl.Series([x])), levels).item() for x in column]
+    assert alone == trained.to_list()
 
 
 def test_constant_and_all_null_covariates_and_no_events():

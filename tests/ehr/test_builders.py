@@ -114,6 +114,11 @@ def test_last_value_of_a_category_or_flag(patient, values):
     assert data.intervals["smoking"].to_list() == [values[1], values[2], None]
 
 
+def test_whole_numbers_in_a_text_column_of_results_are_numbers(patient):
+    table = pl.DataFrame({"mrn": 7, "time": "2020-01-01", "value": ["16", "18"]})
+    assert patient.with_covariates(x=ehr.last_value(table)).intervals["x"][0] == 17
+
+
 def test_only_the_named_columns_of_a_lazy_table_are_read(patient):
     table = pl.LazyFrame({"mrn": 7, "time": "2020-03-01"}).with_columns(
         bad=pl.col("time").cast(int)

@@ -35,7 +35,7 @@ def test_the_table_has_the_papers_groups():
     [
         ("585.6", 9, {"chronic_kidney_disease", "kidney_failure", "renal_disease"}),
         (" v45 .11", 9, {"dialysis", "renal_disease"}),
-        ("4280", 9, {"heart_failure"}),
+        ("4280 ", 9, {"heart_failure"}),
         ("438.89", 9, {"cerebrovascular_disease"}),
         ("439", 9, set()),
         ("195.8", 9, {"malignancy"}),

@@ -19,7 +19,7 @@ FLAG_WORDS = {
     **dict.fromkeys(["no", "n", "false", "f", "0", "0.0"], False),
 }
 NULL_WORDS = [
-    *["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nil", "missing", "unknown"],
+    *["na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "none", "nil"],
     *[".", "-", "--", "?", "\\n", "\N{EN DASH}", "\N{EM DASH}", "#value!", "#div/0!", "#null!"],
 ]
 _DECIMAL_COMMA = r"^[-+]?[\d.]*\d,\d+$"
@@ -62,7 +62,8 @@ def number_values(column: Column) -> pl.Series:
             column.refuse(
                 numbers.is_null() & text.is_not_null(),
                 "should hold numbers but has {}",
-                "Correct those values, or list marks for missing values in `null_values=`.",
+                "Correct those values, or list marks for missing values in `null_values=`. "
+                "If it holds categories, cast it to `pl.Categorical`.",
             )
     column.refuse(
         numbers.is_infinite(), "has infinite values", "Replace them with null or a number."
@@ -110,13 +111,32 @@ def covariate_values(series: pl.Series, ids: pl.Series | None = None) -> pl.Seri
     if series.dtype == pl.Categorical:
         return _categories(series.cast(pl.String))
     if series.dtype == pl.String:
-        return _text_covariate(Column(series.str.strip_chars().replace("", None), ids))
+        text = series.str.normalize("NFC").str.replace_all("\N{NO-BREAK SPACE}", " ", literal=True)
+        return _text_covariate(Column(text.str.strip_chars().replace("", None), ids))
     if series.dtype.is_numeric() or series.dtype == pl.Null:
         return number_values(Column(series, ids))
     raise DataError(
         f"Covariate {series.name!r} is {series.dtype}. Convert it to a number, such as an age or "
         "a year, or to text."
     )
+
+
+def match_training(values: pl.Series, levels: Collection[str] | None) -> pl.Series:
+    """Undo a typing that depended on the batch. `levels` is None for a number or flag.
+
+    Alone, "yes" reads as a flag though training had yes, no and unknown; "N" reads as a level.
+    """
+    if levels is None:
+        return _flags_of_text(Column(values)) if is_text(values) and holds_flags(values) else values
+    if values.dtype == pl.Boolean:
+        words = {FLAG_WORDS[x.lower()]: x for x in levels if x.lower() in FLAG_WORDS}
+    elif values.dtype == pl.Float64:
+        numbers = pl.Series(list(levels), dtype=pl.String).cast(pl.Float64, strict=False)
+        words = {number: x for number, x in zip(numbers, levels, strict=True) if number is not None}
+    else:
+        return values
+    text = values.cast(pl.String)
+    return values.replace_strict(words, default=text, return_dtype=pl.String) if words else text
 
 
 def _categories(text: pl.Series) -> pl.Series:
@@ -128,7 +148,7 @@ def _text_covariate(column: Column) -> pl.Series:
     levels = text.drop_nulls().unique()
     # A lone "F" or "N" is more likely a sex or a region than a flag.
     lone_letter = len(levels) == 1 and len(levels[0]) == 1 and levels[0].isalpha()
-    if holds_flags(levels) and not lone_letter:
+    if holds_flags(levels) and not lone_letter and not levels.str.contains(r"^[0-9]+$").all():
         return _flags_of_text(column)
     if _holds_numbers(levels):
         return number_values(column)
@@ -153,7 +173,8 @@ def _holds_numbers(levels: pl.Series) -> bool:
     numeric = plain | levels.str.contains(_FORMATTED_NUMBER)
     if plain.any() and (numeric | is_null_word(levels)).all():
         return True
-    return int(numeric.sum()) > max(len(levels) / 2, 5)
+    decimals = (plain & levels.str.contains(r"[.,]")).any()
+    return int(numeric.sum()) > max(len(levels) / 2, 0 if decimals else 5)
 
 
 def covariate_names(

@@ -45,6 +45,8 @@ def from_events(
     names = columns.covariate_names(covariates, table.collect_schema(), [id, exit, death])
     origin_column = origin if clock.names_a_column(origin) else None
     people = read_columns(table, [id, entry, exit, death, origin_column, *names], "`subjects`")
+    if people.is_empty():
+        raise DataError("`subjects` has no rows.")
     require_at_most(people.height, MAX_SUBJECTS, "subjects", "Use a sample.")
     people = people.with_columns(id_values(people[id])).sort(id)
     ids = people[id]
@@ -90,7 +92,7 @@ def from_events(
     repairs, everyone = Repairs(ids), np.arange(len(ids), dtype=np.uint32)
     followed = stop > np.maximum(start, 0)
     if not followed.any():
-        raise DataError("No subject has any follow-up: `subjects` is empty, or all exit at entry.")
+        raise DataError("No subject has any follow-up: all exit at entry.")
     repairs.add("no_follow_up", ~followed, everyone, "exit at {} leaves no time; set aside", stop)
     early = followed & (start < 0)
     repairs.add("entry_before_origin", early, everyone, "entry at {} is moved to 0", start)

@@ -73,6 +73,8 @@ def _hint(name: str, present: Sequence[str]) -> str:
                 f"The table is one unsplit column, {present[0][:80]!r}: "
                 f"read it with `separator={separator!r}`."
             )
+    if any("\r" in column.strip() for column in present):
+        return "The file's lines end in a carriage return: read it with `eol_char='\\r'`."
     folded = {column.strip().casefold(): column for column in present}
     if near := get_close_matches(name.strip().casefold(), folded, cutoff=0.7):
         return f"Near matches: {', '.join(repr(folded[match]) for match in near)}."
@@ -85,8 +87,13 @@ def _hint(name: str, present: Sequence[str]) -> str:
     return f"Its columns are {list(present[:30])}{' and more' if len(present) > 30 else ''}."
 
 
-def read_columns(frame: Frame, names: Iterable[str | None], table: str) -> pl.DataFrame:
-    """Only these columns, without the table's wholly empty rows. NaN and blanks become null."""
+def read_columns(
+    frame: Frame, names: Iterable[str | None], table: str, codes: str | None = None
+) -> pl.DataFrame:
+    """Only these columns, without the table's wholly empty rows. NaN and blanks become null.
+
+    The column `codes` stays text even if it looks like numbers.
+    """
     lazy = as_polars(frame).lazy()
     schema = lazy.collect_schema()
     named = [name for name in names if name is not None]
@@ -100,6 +107,7 @@ def read_columns(frame: Frame, names: Iterable[str | None], table: str) -> pl.Da
             )
     rows = lazy.select(pl.selectors.by_name(wanted)).head(MAX_ROWS + 1).collect()
     require_at_most(rows.height, MAX_ROWS, f"or more rows in {table}", "Use a sample of subjects.")
+    rows = rows.with_columns(_retyped(x) for x in rows if x.dtype == pl.String and x.name != codes)
     rows = rows.select(_nulled(index, dtype) for index, dtype in enumerate(rows.dtypes))
     if not rows.to_series().has_nulls():
         return rows
@@ -110,6 +118,15 @@ def read_columns(frame: Frame, names: Iterable[str | None], table: str) -> pl.Da
     blank = (_nulled(index, dtype).is_null() for index, dtype in enumerate(schema.dtypes()))
     wholly_empty = lazy.select(pl.all_horizontal(blank).sum()).collect().item()
     return rows.filter(~empty) if wholly_empty == empty.sum() else rows
+
+
+def _retyped(text: pl.Series) -> pl.Series:
+    """Integers that a CSV reader left as text, for their padding or an empty first 100 rows."""
+    bare = text.str.strip_chars()
+    misled = text.head(100).is_null().all() or (bare != text).any()
+    if misled and bare.str.contains(r"^(-?[1-9]\d{0,17}|0)?$").all():
+        return bare.cast(pl.Int64, strict=False)
+    return text
 
 
 def _nulled(index: int, dtype: pl.DataType) -> pl.Expr:

@@ -131,7 +131,10 @@ class _LastValue:
     def build(self, data: EventData) -> Covariate:
         rows = self.records.read(data, value=self.value)
         column = column_of(data, rows, "value", self.value)
-        rows = rows.with_columns(value=covariate_values(column.values, column.ids))
+        # One results column often serves many tests, so a numeric test's rows come as text.
+        numeric = column.values.dtype == pl.String and column.values.str.contains(r"^\d+$").all()
+        values = number_values(column) if numeric else covariate_values(column.values, column.ids)
+        rows = rows.with_columns(value=values)
         rows = rows.drop_nulls().sort("subject", "time", "value")
         subject, time, values = rows["subject"].to_numpy(), rows["time"].to_numpy(), rows["value"]
         starts = run_starts(subject, time)

@@ -34,7 +34,9 @@ class Records:
             own = data.source.id if data.source is not None else "id"
             present = self.table.collect_schema()
             id = "id" if own not in present and "id" in present else own
-        rows = read_columns(self.table, [id, self.time, *columns.values()], "the records")
+        rows = read_columns(
+            self.table, [id, self.time, *columns.values()], "the records", codes=columns.get("code")
+        )
         rows = rows.drop_nulls(list(columns.values())[:1]) if columns else rows
         ids, known = id_values(rows[id]), data.subjects["id"]
         subject = subject_rows(known, ids, "the records")
