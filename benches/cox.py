@@ -27,8 +27,8 @@ cat(seconds, coef(fit), sqrt(diag(fit$var)), sep = "\\n")
 
 
 def cohort(rows, untied=False):
-    """About four rows a subject over ten years in days, with frailty. x0 changes at every row."""
-    random, count = np.random.default_rng(0), rows // 3
+    """About five rows a subject over ten years in days, with frailty. x0 changes at every row."""
+    random, count = np.random.default_rng(0), rows // 4
     x = np.hstack([random.normal(size=(count, 5)), random.random((count, 5)) < 0.3])
     exit = random.integers(365, 3650, count)
     rates = random.gamma(2, 0.5, count) * np.exp(x[:, 1:] @ np.linspace(-0.3, 0.3, 9)) / 750

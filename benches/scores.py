@@ -21,7 +21,7 @@ def timed(label, function, *args, **named):
 
 
 for subjects in map(int, sys.argv[1:] or [100_000, 1_000_000]):
-    table = cohort(4 * subjects).filter(pl.col("id") < subjects)
+    table = cohort(5 * subjects).filter(pl.col("id") < subjects)
     died = (pl.col("id") % 5 == 0) & pl.col("id").is_last_distinct()
     data = rt.from_intervals(table.with_columns(death=died), death="death", covariates=NAMES[1:])
     print(f"{data.subjects.height:,} subjects, {table['event'].sum():,} events")

@@ -6,7 +6,7 @@ use ndarray::{Array2, ArrayView2};
 
 use super::likelihood::Point;
 use super::linear::{Table, add_scaled};
-use super::risk_sets::RiskSets;
+use super::risk_sets::{Lists, RiskSets};
 use crate::influence::Influences;
 
 /// Cumulative sums by slot. With d events at a time and S the total risk of its risk set:
@@ -66,9 +66,12 @@ impl Baseline {
         let owner = |pattern: u32| subject[pattern as usize] as usize;
         let spread = |slot: usize| point.efron[slot].events / point.total_risk(slot).powi(2);
         let excess = || {
+            let runs = sets.runs.iter();
+            let leaving = Lists::new(sets.slots(), runs.clone().map(|run| (run.2, run.0)));
+            let entering = Lists::new(sets.slots(), runs.map(|run| (run.1, run.0)));
             let mut influences = Influences::new(on_coefficients.nrows());
             for slot in 1..sets.slots() {
-                for (sign, patterns) in [(-1.0, &sets.leaving), (1.0, &sets.entering)] {
+                for (sign, patterns) in [(-1.0, &leaving), (1.0, &entering)] {
                     for &pattern in patterns.of(slot - 1) {
                         influences.reweigh(owner(pattern), sign * point.risk[pattern as usize]);
                     }

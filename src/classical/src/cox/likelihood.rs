@@ -40,12 +40,18 @@ pub struct Point {
     pub expected: Vec<f64>,
     /// By slot: Σ risk, then Σ risk × x, over the risk set.
     pub sums: Array2<f64>,
+    /// The same over the rows with tied events.
+    tied: Array2<f64>,
     pub efron: Vec<Efron>,
 }
 
 impl Point {
     pub fn total_risk(&self, slot: usize) -> f64 {
         self.sums[(slot, 0)]
+    }
+
+    pub fn tied_moment(&self, slot: usize) -> &[f64] {
+        &Table::new(self.tied.view()).row(slot)[1..]
     }
 
     pub fn risk_moment(&self, slot: usize) -> &[f64] {
@@ -81,14 +87,18 @@ impl<'a> Likelihood<'a> {
             .zip(&self.observed)
             .map(|(predictor, events)| (predictor.exp(), predictor * events))
             .unzip();
-        let sums = sets.sums(1 + x.width, |total, sign, pattern| {
+        let add = |total: &mut [f64], sign: f64, pattern: usize| {
             total[0] += sign * risk[pattern];
             add_scaled(&mut total[1..], sign * risk[pattern], x.row(pattern));
-        });
+        };
+        let (sums, tied) = rayon::join(
+            || sets.sums(1 + x.width, add),
+            || sets.tied_sums(1 + x.width, add),
+        );
         self.monitor.check()?;
         let efron: Vec<Efron> = (0..sets.slots())
             .into_par_iter()
-            .map(|slot| Efron::new(sums[(slot, 0)], sets.tied.of(slot), &risk))
+            .map(|slot| Efron::new(sets.events[slot], sums[(slot, 0)], tied[(slot, 0)]))
             .collect();
         let hazard = sets.running(|slot| efron[slot].first[0]);
         let expect = |pattern| {
@@ -113,6 +123,7 @@ impl<'a> Likelihood<'a> {
             risk,
             expected,
             sums,
+            tied,
             efron,
         };
         Ok((balanced && log_likelihood.is_finite()).then_some(point))
@@ -142,52 +153,31 @@ impl<'a> Likelihood<'a> {
         let squares = weighted_gram(self.x, |pattern| point.expected[pattern], self.monitor)?;
         // A slot's means mix two vectors, so their outer products sum to two squares.
         let means = Gram::sum(self.sets.slots(), width, self.monitor, |block, gram| {
-            let mut tied = vec![0.0; width];
             for slot in block.filter(|&slot| point.efron[slot].events > 0.0) {
                 let [plain, mixed, squared] = point.efron[slot].second;
                 let root = plain.sqrt();
-                if self.tied_moment(point, slot, &mut tied) {
+                let has_ties = point.efron[slot].events > 1.0;
+                let tied = if has_ties {
+                    point.tied_moment(slot)
+                } else {
+                    &[]
+                };
+                if has_ties {
                     let rest = (squared - mixed * (mixed / plain)).max(0.0).sqrt();
-                    gram.push(|row| add_scaled(row, rest, &tied));
+                    gram.push(|row| add_scaled(row, rest, tied));
                 }
                 gram.push(|row| {
                     add_scaled(row, root, point.risk_moment(slot));
-                    add_scaled(row, -mixed / root, &tied);
+                    add_scaled(row, -mixed / root, tied);
                 });
             }
         })?;
         Ok((&squares - means, squares.diag().to_owned()))
     }
-
-    /// Writes Σ risk × x over the slot's rows with events, if it has ties; otherwise no formula
-    /// needs it.
-    pub fn tied_moment(&self, point: &Point, slot: usize, moment: &mut [f64]) -> bool {
-        let has_ties = point.efron[slot].events > 1.0;
-        if has_ties {
-            let x = Table::new(self.x);
-            moment.fill(0.0);
-            for &(pattern, _) in self.sets.tied.of(slot) {
-                add_scaled(
-                    moment,
-                    point.risk[pattern as usize],
-                    x.row(pattern as usize),
-                );
-            }
-        }
-        has_ties
-    }
 }
 
 impl Efron {
-    fn new(total_risk: f64, tied: &[(u32, u32)], risk: &[f64]) -> Self {
-        let count: u64 = tied.iter().map(|&(_, events)| u64::from(events)).sum();
-        let tied_risk: f64 = match count {
-            0 | 1 => 0.0,
-            _ => tied
-                .iter()
-                .map(|&(pattern, _)| risk[pattern as usize])
-                .sum(),
-        };
+    fn new(count: u64, total_risk: f64, tied_risk: f64) -> Self {
         let mut sums = Self {
             events: count as f64,
             ..Self::default()

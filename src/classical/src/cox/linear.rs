@@ -60,6 +60,29 @@ pub fn fill_rows(
     Array2::from_shape_vec((rows, width), values).expect("the length is rows × width")
 }
 
+/// A matrix that starts at zero and takes `add(values, item)` for each item.
+///
+/// The items stream past in order. A small matrix is summed in several copies at once, whose
+/// number depends on the sizes alone.
+pub fn scatter<T: Sync>(
+    items: &[T],
+    rows: usize,
+    width: usize,
+    add: impl Fn(&mut [f64], &T) + Sync,
+) -> Array2<f64> {
+    let copies = (items.len() / (4 * rows)).clamp(1, 16);
+    let sum_part = |part: &[T]| {
+        let mut values = vec![0.0; rows * width];
+        part.iter().for_each(|item| add(&mut values, item));
+        Array2::from_shape_vec((rows, width), values).expect("the length is rows × width")
+    };
+    let parts: Vec<_> = items
+        .par_chunks(items.len().div_ceil(copies).max(1))
+        .map(sum_part)
+        .collect();
+    (parts.into_iter().reduce(|total, part| total + part)).unwrap_or_else(|| sum_part(&[]))
+}
+
 /// Sums outer products a panel at a time, so that they run as matrix products.
 pub struct Gram {
     panel: Array2<f64>,

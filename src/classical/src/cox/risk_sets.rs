@@ -6,7 +6,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Rows;
-use super::linear::{add_scaled, fill_rows};
+use super::linear::{add_scaled, fill_rows, scatter};
 
 /// Lists of items, one for each key.
 pub struct Lists<T> {
@@ -54,12 +54,14 @@ pub struct RiskSets {
     pub time: Vec<f64>,
     /// By pattern.
     pub spans: Lists<Span>,
-    /// By slot: the patterns at risk here but not in the next slot.
-    pub leaving: Lists<u32>,
-    /// By slot: the patterns at risk in the next slot but not here.
-    pub entering: Lists<u32>,
+    /// Pattern, `after` and `last` of each unbroken run of spans.
+    pub runs: Vec<(u32, u32, u32)>,
     /// By slot: the patterns with events, and how many each has.
     pub tied: Lists<(u32, u32)>,
+    /// Events by slot.
+    pub events: Vec<u64>,
+    /// Pattern and slot of each row whose event shares its slot.
+    ties: Vec<(u32, u32)>,
 }
 
 impl RiskSets {
@@ -91,27 +93,28 @@ impl RiskSets {
             .collect();
         let with_events = spans.iter().filter(|(_, span)| span.events > 0);
         let slots = time.len();
-        let ((leaving, entering), (tied, spans)) = rayon::join(
-            || {
-                let leaving = runs.iter().map(|&(pattern, _, last)| (last, pattern));
-                let entering = runs.iter().map(|&(pattern, after, _)| (after, pattern));
-                (Lists::new(slots, leaving), Lists::new(slots, entering))
-            },
-            || {
-                let tied = with_events.map(|&(pattern, span)| (span.last, (pattern, span.events)));
-                (
-                    Lists::new(slots, tied),
-                    Lists::new(patterns, spans.iter().copied()),
-                )
-            },
+        let pairs = with_events
+            .clone()
+            .map(|&(pattern, span)| (span.last, (pattern, span.events)));
+        let (tied, by_pattern) = rayon::join(
+            || Lists::new(slots, pairs),
+            || Lists::new(patterns, spans.iter().copied()),
         );
+        let events: Vec<u64> = (0..slots)
+            .map(|slot| tied.of(slot).iter().map(|row| u64::from(row.1)).sum())
+            .collect();
+        let ties = with_events.map(|&(pattern, span)| (pattern, span.last));
+        let ties = ties
+            .filter(|&(_, slot)| events[slot as usize] > 1)
+            .collect();
         Self {
             strata,
             time,
-            spans,
-            leaving,
-            entering,
+            spans: by_pattern,
+            runs,
             tied,
+            events,
+            ties,
         }
     }
 
@@ -124,17 +127,22 @@ impl RiskSets {
         (self.strata.windows(2)).map(|ends| ends[0] as usize + 1..ends[1] as usize)
     }
 
-    /// For each slot, the sum over its risk set of what `add(total, sign, pattern)` adds.
+    /// For each event slot, the sum over its risk set of what `add(total, sign, pattern)` adds.
     pub fn sums(&self, width: usize, add: impl Fn(&mut [f64], f64, usize) + Sync) -> Array2<f64> {
-        let mut sums = fill_rows(self.slots(), width, |slot, change| {
-            if self.time[slot].is_finite() {
-                for (sign, patterns) in [(1.0, &self.leaving), (-1.0, &self.entering)] {
-                    for &pattern in patterns.of(slot) {
-                        add(change, sign, pattern as usize);
-                    }
+        let mut sums = scatter(
+            &self.runs,
+            self.slots(),
+            width,
+            |sums, &(pattern, after, last)| {
+                for (sign, slot) in [(1.0, last), (-1.0, after)] {
+                    add(
+                        &mut sums[slot as usize * width..][..width],
+                        sign,
+                        pattern as usize,
+                    );
                 }
-            }
-        });
+            },
+        );
         // Backwards, so that nothing is subtracted when everyone enters at the start.
         let values = sums.as_slice_mut().expect("the sums are row-major");
         for slot in self.event_slots().flat_map(|slots| slots.skip(1).rev()) {
@@ -142,6 +150,22 @@ impl RiskSets {
             add_scaled(&mut earlier[(slot - 1) * width..], 1.0, later);
         }
         sums
+    }
+
+    /// The same over the rows with events. It is left at zero where there are no ties, since
+    /// Efron's formulas do not need it there.
+    pub fn tied_sums(
+        &self,
+        width: usize,
+        add: impl Fn(&mut [f64], f64, usize) + Sync,
+    ) -> Array2<f64> {
+        scatter(&self.ties, self.slots(), width, |sums, &(pattern, slot)| {
+            add(
+                &mut sums[slot as usize * width..][..width],
+                1.0,
+                pattern as usize,
+            );
+        })
     }
 
     /// Running sums, within each stratum, of what `fill` writes for each event slot.

@@ -9,14 +9,10 @@ use super::risk_sets::Lists;
 /// Each subject's ∫ (x − mean x) dM, with Efron's weights at tied times.
 pub fn subject_scores(likelihood: &Likelihood, point: &Point, subject: &[u32]) -> Array2<f64> {
     let (sets, x) = (likelihood.sets, Table::new(likelihood.x));
-    let tied = fill_rows(sets.slots(), x.width, |slot, row| {
-        likelihood.tied_moment(point, slot, row);
-    });
-    let tied = Table::new(tied.view());
     let weighted_means = sets.cumulative(x.width, |slot, row| {
         let [plain, mixed, _] = point.efron[slot].second;
         add_scaled(row, plain, point.risk_moment(slot));
-        add_scaled(row, -mixed, tied.row(slot));
+        add_scaled(row, -mixed, point.tied_moment(slot));
     });
     let weighted_means = Table::new(weighted_means.view());
 
@@ -38,7 +34,7 @@ pub fn subject_scores(likelihood: &Likelihood, point: &Point, subject: &[u32]) -
                     add_scaled(score, -of_all, point.risk_moment(last));
                     if efron.events > 1.0 {
                         let of_tied = share * efron.first[1] + risk * efron.second[2];
-                        add_scaled(score, of_tied, tied.row(last));
+                        add_scaled(score, of_tied, point.tied_moment(last));
                     }
                 }
             }
