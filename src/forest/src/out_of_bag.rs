@@ -171,7 +171,7 @@ impl OutOfBag<'_> {
 
     /// Enough trees to keep every thread busy, and few enough to hold their votes.
     fn batches(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
-        let size = ((1 << 22) / self.units.count().max(1)).max(2 * rayon::current_num_threads());
+        let size = ((1 << 20) / self.units.count().max(1)).max(2 * rayon::current_num_threads());
         let trees = self.trees.len();
         (0..trees)
             .step_by(size)
