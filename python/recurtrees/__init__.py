@@ -1,11 +1,13 @@
 """Tree ensembles for recurrent events."""
 
 from recurtrees import datasets, ehr, plot, simulate
+from recurtrees.bart.fitting import fit_bart
+from recurtrees.bart.model import BartFit
 from recurtrees.cox import CoxFit, fit_cox
 from recurtrees.data.event_data import EventData
 from recurtrees.data.from_events import from_events
 from recurtrees.data.from_intervals import from_intervals
-from recurtrees.errors import DataError
+from recurtrees.errors import ConvergenceWarning, DataError, DataWarning
 from recurtrees.evaluation.calibration import calibration
 from recurtrees.evaluation.cross_validation import cross_validate
 from recurtrees.evaluation.interval_level import calibrate_level
@@ -18,8 +20,11 @@ from recurtrees.profiles import Profile
 from recurtrees.storage import load
 
 __all__ = [
+    "BartFit",
+    "ConvergenceWarning",
     "CoxFit",
     "DataError",
+    "DataWarning",
     "EventData",
     "ForestFit",
     "Profile",
@@ -29,6 +34,7 @@ __all__ = [
     "datasets",
     "ehr",
     "evaluate",
+    "fit_bart",
     "fit_cox",
     "fit_forest",
     "from_events",

@@ -1,5 +1,13 @@
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from recurtrees.bart.curves import Request
+from recurtrees.bart.forecast import Simulation
+from recurtrees.bart.layout import CohortArrays, Layout
+from recurtrees.bart.posterior import TreeDraws
+from recurtrees.bart.settings import Settings as BartSettings
 from recurtrees.cox.estimate import Estimate as CoxEstimate
 from recurtrees.cox.layout import Rows as CoxRows
 from recurtrees.cox.process import Process as CoxProcess
@@ -79,5 +87,41 @@ def forest_bootstrap(seed: int, tree: int, subjects: int) -> Bins: ...
 def forest_nodes(tree: Bins) -> Indices: ...
 
 # BART
+
+EPOCH: int
+SAMPLER_VERSION: int
+
+def instruction_set() -> str: ...
+
+class Sampler:
+    def __init__(
+        self,
+        job: Job,
+        layout: Layout,
+        cohort: CohortArrays,
+        death: bool,
+        offset: float,
+        settings: BartSettings,
+    ) -> None: ...
+    def advance(
+        self, job: Job, chains: list[tuple[int, bytes | None]], until: int, at_once: int
+    ) -> list[tuple[bytes, Indices, NDArray[np.float32], Floats, float]]: ...
+
+class Posterior:
+    def __init__(
+        self,
+        job: Job,
+        layout: Layout,
+        events: TreeDraws,
+        deaths: TreeDraws | None,
+        trees: int,
+        chosen: list[int],
+    ) -> None: ...
+    def curves(self, job: Job, request: Request, level: float | None) -> Floats: ...
+    def log_mean_exp(self, job: Job, request: Request) -> Floats: ...
+    def cohort_means(self, job: Job, request: Request) -> Floats: ...
+    def expected_events(self, job: Job, simulation: Simulation) -> Floats: ...
+    def forecast(self, job: Job, simulation: Simulation, level: float | None) -> Floats: ...
+    def split_counts(self) -> tuple[Indices, list[tuple[tuple[int, int], tuple[int, int]]]]: ...
 
 # Imputation

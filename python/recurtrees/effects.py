@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -27,8 +27,11 @@ DEFAULT_VALUES = 10
 class Effects(ABC):
     """What a cohort's mean curve would be if everyone had a given profile."""
 
-    variables: tuple[Variable, ...]
-    """How the model bins its covariates."""
+    if TYPE_CHECKING:
+
+        @property
+        def variables(self) -> tuple[Variable, ...]:
+            """How the model bins its covariates."""
 
     @property
     @abstractmethod

@@ -45,6 +45,12 @@ CLASSES = {
     "cox layout": "recurtrees.cox.layout.Layout",
     "cox process": "recurtrees.cox.process.Process",
     "cox terms": "recurtrees.cox.terms.Terms",
+    "bart": "recurtrees.bart.model.BartFit",
+    "bart_chain": "recurtrees.bart.chains.Chain",
+    "bart_layout": "recurtrees.bart.layout.Layout",
+    "bart_posterior": "recurtrees.bart.posterior.Posterior",
+    "bart_settings": "recurtrees.bart.settings.Settings",
+    "bart_trees": "recurtrees.bart.posterior.TreeDraws",
     "forest": "recurtrees.forest.model.ForestFit",
     "variable": "recurtrees.data.encoding.Variable",
 }

@@ -1,1 +1,23 @@
 //! Recurrent-event BART: tree MCMC, latent samplers and posterior prediction.
+
+mod evaluator;
+mod forecast;
+mod kernel;
+mod layout;
+mod link;
+mod posterior;
+mod sampler;
+mod simd;
+mod trees;
+
+pub use forecast::{Forecast, Starts, Stays};
+pub use layout::{Axes, Clock, Cohort, Outcome};
+pub use link::Link;
+pub use posterior::{Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, SubjectTimes};
+pub use sampler::{Advance, ChainState, Design, EPOCH, Prior, SAMPLER_VERSION, Sampler, Schedule};
+pub use trees::Packed;
+
+/// The name of the instruction set that the kernels use.
+pub fn instruction_set() -> &'static str {
+    simd::CHOSEN.0
+}

@@ -1,0 +1,1 @@
+"""Recurrent-event BART (Sparapani et al. 2018)."""

@@ -1,0 +1,108 @@
+"""Runs the chains: here or on an executor, and in rounds when their state has to travel."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from recurtrees import _native
+from recurtrees.bart.layout import CohortArrays, Layout, offset
+from recurtrees.bart.settings import Settings
+from recurtrees.data.arrays import Floats, Indices
+from recurtrees.distribute import keeping, map_tasks
+from recurtrees.runtime import Job, job
+
+ROUND_SECONDS = 5.0
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A chain's state, and all that it has drawn."""
+
+    sweep: int = 0
+    state: bytes | None = None
+    rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
+    values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    expected_events: Floats = field(default_factory=lambda: np.empty(0))
+    seconds: float = 0.0
+
+    def followed_by(self, later: "Chain") -> "Chain":
+        return Chain(
+            later.sweep,
+            later.state,
+            np.concatenate([self.rules, later.rules]),
+            np.concatenate([self.values, later.values]),
+            np.concatenate([self.expected_events, later.expected_events]),
+            self.seconds + later.seconds,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One outcome's posterior. It pickles without its rows, which each process builds once."""
+
+    layout: Layout
+    cohort: CohortArrays
+    death: bool
+    settings: Settings
+    threads: int
+
+    @property
+    def offset(self) -> float:
+        return offset(self.layout, self.cohort.spells, self.death)
+
+    @cached_property
+    def _sampler(self) -> _native.Sampler:
+        with job(self.threads) as running:
+            return _native.Sampler(
+                running, self.layout, self.cohort, self.death, self.offset, self.settings
+            )
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_sampler"}
+
+    def advance(
+        self, running: Job, states: list[tuple[int, bytes | None]], until: int, at_once: int
+    ) -> list[Chain]:
+        return [
+            Chain(until, *new) for new in self._sampler.advance(running, states, until, at_once)
+        ]
+
+
+def _advance_one(problem: Problem, task: tuple[int, bytes | None, int]) -> Chain:
+    chain, state, until = task
+    with job(problem.threads) as running:
+        return problem.advance(running, [(chain, state)], until, 1)[0]
+
+
+def run_chains(
+    problem: Problem,
+    chains: list[Chain],
+    running: Job,
+    at_once: int,
+    executor: Executor | None,
+    save: Callable[[list[Chain]], None] | None,
+) -> list[Chain]:
+    """Take the chains to the end of the run. Where the rounds end does not affect the draws."""
+    total = problem.settings.sweeps
+    running.advance(sum(chain.sweep for chain in chains))
+    epochs = 1 if executor or save else total
+    with keeping(executor, problem):
+        while (done := chains[0].sweep) < total:
+            until, began = min(total, done + epochs * _native.EPOCH), time.monotonic()
+            states = [(number, chain.state) for number, chain in enumerate(chains)]
+            if executor is None:
+                later = problem.advance(running, states, until, at_once)
+            else:
+                later = map_tasks(executor, _advance_one, problem, [(*s, until) for s in states])
+                running.advance(len(chains) * (until - done))
+            chains = [chain.followed_by(new) for chain, new in zip(chains, later, strict=True)]
+            if save:
+                save(chains)
+            if time.monotonic() - began < ROUND_SECONDS / 2:
+                epochs *= 2
+    return chains

@@ -1,0 +1,62 @@
+"""A file from which an interrupted fit resumes."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import astuple
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from recurtrees import _native, storage
+from recurtrees.bart.chains import Chain, Problem
+from recurtrees.errors import DataError
+
+KIND = "checkpoint"
+
+
+class Checkpoint:
+    def __init__(self, path: str | PathLike[str], problem: Problem) -> None:
+        if not isinstance(path, str | PathLike):
+            raise DataError(f"`checkpoint` must be a file name, not {type(path).__name__}.")
+        self.path = Path(path).expanduser()
+        self.identity = {
+            "data": _digest(problem.cohort),
+            "settings": _digest((astuple(problem.settings), astuple(problem.layout))),
+            "sampler version": _native.SAMPLER_VERSION,
+        }
+        self.chains: dict[str, list[Chain]] = {}
+        if self.path.exists():
+            self._resume()
+
+    def _resume(self) -> None:
+        stored = storage.read(self.path, KIND)
+        for part, value in self.identity.items():
+            if stored["identity"][part] != value:
+                raise DataError(
+                    f"The checkpoint {self.path} comes from a fit with other {part}. "
+                    "Delete it, or give another path, to start afresh."
+                )
+        self.chains = stored["chains"]
+
+    def save(self, outcome: str, chains: list[Chain]) -> None:
+        self.chains[outcome] = chains
+        storage.write(self.path, KIND, {"identity": self.identity, "chains": self.chains})
+
+
+def _digest(value: object) -> str:
+    digest = hashlib.sha256()
+    for part in _parts(value):
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _parts(value: object) -> Iterator[bytes | memoryview]:
+    if isinstance(value, tuple | list):
+        for item in value:
+            yield from _parts(item)
+    elif isinstance(value, np.ndarray):
+        yield repr(value.shape).encode()
+        yield np.ascontiguousarray(value).data
+    else:
+        yield f"{value!r},".encode()

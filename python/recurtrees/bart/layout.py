@@ -1,0 +1,229 @@
+"""The periods of the likelihood, and the times and counts at which f may step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from recurtrees.arguments import number_between
+from recurtrees.data.arrays import BinnedArrays, Floats, SpellArrays, spell_arrays
+from recurtrees.data.encoding import Variable, cut_points, encode
+from recurtrees.data.event_data import EventData
+from recurtrees.data.periods import Grid, grid_times
+from recurtrees.errors import DataError
+
+HISTORY = ("time", "since_event", "prior_events", "in_stay")
+MAX_CUTS = 253
+MOST_TIME_STEPS = 64
+SINCE_CUTS = 11
+
+
+class CohortArrays(NamedTuple):
+    spells: SpellArrays
+    covariates: list[BinnedArrays]
+
+
+def cohort_arrays(variables: Sequence[Variable], data: EventData) -> CohortArrays:
+    return CohortArrays(spell_arrays(data), encode(variables, data))
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    link: str
+    grid: Floats
+    """The edges of the probit or logit periods. Empty under cloglog."""
+    tick: float
+    """The width of the periods after the grid, or of all periods. Zero is continuous time."""
+    time_cuts: Floats
+    since_cuts: Floats
+    count_cuts: Floats
+    on_rows: tuple[bool, ...]
+    """For `HISTORY` and then each covariate: stored on rows, or else on segments."""
+    end: float
+    """The end of the training follow-up."""
+
+    @property
+    def steps(self) -> Floats:
+        """The times at which results are given by default."""
+        ends = self.grid[1:] if len(self.grid) else np.append(self.time_cuts, self.end)
+        ends = ends[ends > 0]
+        if len(ends) > MAX_CUTS + 1:
+            ends = ends[np.linspace(0, len(ends) - 1, MOST_TIME_STEPS).round().astype(int)]
+        return ends
+
+
+def plan_layout(
+    data: EventData,
+    cohort: CohortArrays,
+    link: str,
+    grid: Grid,
+    tick: float | None,
+    max_cuts: int,
+    spacing: str,
+) -> Layout:
+    spells = cohort.spells
+    if link == "cloglog":
+        edges, width = np.empty(0), _tick(cohort, tick)
+        since_cuts = _geometric_cuts(data, width)
+        time_cuts = _time_cuts(data, grid, width, since_cuts)
+    elif tick is not None:
+        raise DataError("`tick` belongs to the cloglog link. Use `grid` with probit or logit.")
+    else:
+        edges = _period_edges(data, grid, link)
+        width = float(np.diff(edges)[-max(1, len(edges) // 10) :].mean())
+        time_cuts = cut_points(edges[1:], max_cuts, spacing)
+        since_cuts = cut_points(_times_since_events(spells, edges[1:]), max_cuts, spacing)
+    count_cuts = _count_cuts(spells, max_cuts)
+    end = float(spells.stop.max())
+    layout = Layout(link, edges, width, time_cuts, since_cuts, count_cuts, (), end)
+    return replace(layout, on_rows=_row_variables(cohort, estimated_rows(layout, cohort)))
+
+
+def last_event_times(spells: SpellArrays) -> Floats:
+    """For each spell, the subject's latest event before it, or zero."""
+    index = np.arange(len(spells.stop))
+    latest = np.maximum.accumulate(np.where(np.roll(spells.events, 1) > 0, index, 0))
+    first = np.repeat(spells.offsets[:-1], np.diff(spells.offsets))
+    return np.where(latest > first, spells.stop[latest - 1], 0.0)
+
+
+def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
+    """An upper bound: breaks that coincide are counted twice."""
+    spells = cohort.spells
+
+    def breaks(cuts: Floats, origin: Floats | float) -> int:
+        inside = np.searchsorted(cuts, spells.stop - origin)
+        return int((inside - np.searchsorted(cuts, spells.start - origin, "right")).sum())
+
+    if len(layout.grid):
+        return len(spells.stop) + breaks(layout.grid, 0.0)
+    rows = len(spells.stop) + breaks(layout.time_cuts, 0.0)
+    rows += breaks(layout.since_cuts, last_event_times(spells))
+    rows += sum(len(covariate.times) for covariate in cohort.covariates)
+    if layout.tick:
+        rows = min(rows, int((spells.stop - spells.start).sum() / layout.tick) + 1)
+    return rows
+
+
+def _row_variables(cohort: CohortArrays, rows: int) -> tuple[bool, ...]:
+    """Covariates stay on segments, steadiest first, while segments are far fewer than rows."""
+    changes = np.array([len(covariate.times) for covariate in cohort.covariates], np.int64)
+    order = np.argsort(changes, kind="stable")
+    on_rows = np.empty(len(changes), np.bool_)
+    on_rows[order] = changes[order].cumsum() > rows / 16
+    return (True, True, False, False, *on_rows.tolist())
+
+
+def _tick(cohort: CohortArrays, given: float | None) -> float:
+    """The data's resolution, or zero if it has none."""
+    spells = cohort.spells
+    times = [spells.start, spells.stop, *(covariate.times for covariate in cohort.covariates)]
+    simultaneous = spells.events.max() > 1
+    if given is None:
+        if simultaneous or any((each != np.floor(each)).any() for each in times):
+            return 0.0
+        return float(np.gcd.reduce([np.gcd.reduce(each.astype(np.int64)) for each in times]))
+    if given == 0:
+        return 0.0
+    tick = number_between("tick", given, 1e-9 * float(spells.stop.max()))
+    if simultaneous:
+        raise DataError("Some events share a time, and a tick holds only one. Use `tick=0`.")
+    for each in times:
+        if len(between := each[np.abs(each / tick - (each / tick).round()) > 1e-6]):
+            raise DataError(
+                f"Every time must be a whole number of ticks, but {between[0]:g} is not a multiple "
+                f"of {tick:g}. Use a smaller `tick`, or `grid` to make f step less often."
+            )
+    return tick
+
+
+def _on_ticks(cuts: Floats, tick: float, end: float) -> Floats:
+    """No tick may straddle a step of f."""
+    cuts = np.unique(np.floor(cuts / tick + 1e-7) * tick if tick else cuts)
+    return cuts[(cuts > 0) & (cuts < end * (1 - 1e-12))]
+
+
+def _geometric_cuts(data: EventData, tick: float) -> Floats:
+    """Dense just after an event, where the risk changes fastest."""
+    end = float(data.spells["stop"].to_numpy().max())
+    first = max(tick, end / 500)
+    return _on_ticks(np.geomspace(first, max(first, end), SINCE_CUTS + 1)[:-1], tick, end)
+
+
+def _time_cuts(data: EventData, grid: Grid, tick: float, since_cuts: Floats) -> Floats:
+    start, end = (
+        float(data.subjects["entry"].to_numpy().min()),
+        data.spells["stop"].to_numpy().max(),
+    )
+    if grid is not None:
+        cuts = _on_ticks(grid_times(data, grid), tick, end)
+        if len(cuts) > MAX_CUTS:
+            cuts = cuts[np.linspace(0, len(cuts) - 1, MAX_CUTS).round().astype(int)]
+        return cuts
+    # Rows, and so time, grow with the steps. Large cohorts get fewer.
+    steps = int(
+        np.clip(MOST_TIME_STEPS * (2500 / data.subjects.height) ** 0.4, 12, MOST_TIME_STEPS)
+    )
+    if tick and end - start <= steps * tick:
+        return _on_ticks(np.arange(start + tick, end, tick), tick, end)
+    # Before a first event the cuts of `since_event` end rows anyway, so these add almost none.
+    early = since_cuts[since_cuts > start]
+    events = data.spells["stop"].filter(data.spells["event"] > 0).to_numpy()
+    shares = np.linspace(0, 1, min(steps, MOST_TIME_STEPS - len(early)) + 1)[1:-1]
+    spread = (np.quantile(events, shares) + start + shares * (end - start)) / 2
+    return _on_ticks(np.concatenate([early, spread]), tick, end)
+
+
+def _period_edges(data: EventData, grid: Grid, link: str) -> Floats:
+    start, end = data.spells["start"].to_numpy().min(), data.spells["stop"].to_numpy().max()
+    times = grid_times(data, grid)
+    times = times[times > start]
+    edges = np.concatenate([[start], times[times < end], [times[times >= end].min(initial=np.inf)]])
+    edges[-1] = end if np.isinf(edges[-1]) else edges[-1]
+    events = data.spells.filter(pl.col("event") > 0)
+    crowded = (
+        events.with_columns(period=np.searchsorted(edges, events["stop"].to_numpy()))
+        .filter(pl.col("event").sum().over("subject", "period") > 1)["subject"]
+        .unique(maintain_order=True)
+    )
+    if len(crowded):
+        raise DataError(
+            f"The {link} link allows one event a period, but {len(crowded):,} subjects have two in "
+            f"one (ids {data.subjects['id'].gather(crowded.head(5)).to_list()}). Use the default "
+            'link="cloglog", which counts them all, or a finer `grid` if their times differ.'
+        )
+    return edges
+
+
+def _times_since_events(spells: SpellArrays, times: Floats) -> Floats:
+    """A sample of the values that `since_event` takes at the periods' ends."""
+    origins = np.unique(np.append(spells.stop[spells.events > 0], 0.0))
+    since = times[:: 1 + len(times) // 2000, None] - origins[:: 1 + len(origins) // 200]
+    return np.asarray(since[since > 0].round(9))
+
+
+def _count_cuts(spells: SpellArrays, most: int) -> Floats:
+    before_exit = spells.events.astype(np.int64)
+    before_exit[spells.offsets[1:] - 1] = 0
+    largest = int(np.add.reduceat(before_exit, spells.offsets[:-1]).max())
+    if largest <= most:
+        return np.arange(largest) + 0.5
+    return np.unique(np.geomspace(1, largest, most).round()) - 0.5
+
+
+def offset(layout: Layout, spells: SpellArrays, death: bool) -> float:
+    """The link of the mean outcome, at which the prior on f is centred."""
+    from statistics import NormalDist
+
+    exposed = np.ones_like(spells.at_risk) if death else spells.at_risk
+    outcomes = float((spells.death if death else spells.events).sum())
+    start, stop = spells.start[exposed], spells.stop[exposed]
+    if layout.link == "cloglog":
+        return float(np.log(outcomes / (stop - start).sum()))
+    periods = np.searchsorted(layout.grid, stop) - np.searchsorted(layout.grid, start, "right") + 1
+    chance = min(outcomes, periods.sum() - 0.5) / periods.sum()
+    if layout.link == "logit":
+        return float(np.log(chance / (1 - chance)))
+    return NormalDist().inv_cdf(chance)

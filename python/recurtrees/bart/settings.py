@@ -1,0 +1,86 @@
+"""The prior and the length of the run."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from recurtrees.arguments import number_between, whole_number
+from recurtrees.errors import DataError
+
+MAX_TREES = 2000
+MAX_CHAINS = 256
+MAX_SWEEPS = 1_000_000_000
+
+DEFAULT_LEAF_SCALES: Mapping[str, Mapping[float, float]] = {
+    "probit": {1.5: 1.0},
+    "logit": {3.0: 1.0},
+    "cloglog": {3.0: 1.0},
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    trees: int
+    base: float
+    power: float
+    leaf_sds: tuple[tuple[float, float], ...]
+    """Each tree's leaves have one of these standard deviations, with the chance beside it."""
+    sparse: bool
+    chains: int
+    warmup: int
+    draws: int
+    thin: int
+    segment_passes: int
+    seed: int
+
+    @property
+    def sweeps(self) -> int:
+        return self.warmup + self.draws * self.thin
+
+
+class Schedule(NamedTuple):
+    warmup: int
+    draws: int
+    thin: int
+    segment_passes: int
+
+
+def default_schedule(link: str, rows: int) -> Schedule:
+    if link != "cloglog":
+        return Schedule(warmup=5000, draws=500, thin=100, segment_passes=1)
+    return Schedule(warmup=1000, draws=500, thin=10, segment_passes=2)
+
+
+def checked_schedule(default: Schedule, **given: int | None) -> Schedule:
+    schedule = default._replace(
+        **{
+            name: whole_number(name, value, 0 if name == "warmup" else 1, MAX_SWEEPS)
+            for name, value in given.items()
+            if value is not None
+        }
+    )
+    sweeps = (schedule.warmup + schedule.draws * schedule.thin) * schedule.segment_passes
+    if sweeps > MAX_SWEEPS:
+        raise DataError(
+            f"A chain would make {sweeps:,} passes and the limit is {MAX_SWEEPS:,}. "
+            "Lower `draws`, `thin` or `segment_passes`."
+        )
+    return schedule
+
+
+def leaf_sds(
+    leaf_scale: float | Mapping[float, float] | None, link: str, trees: int
+) -> tuple[tuple[float, float], ...]:
+    """A scale is the prior sd of f: a leaf's sd times the root of the number of trees."""
+    if leaf_scale is None:
+        leaf_scale = DEFAULT_LEAF_SCALES[link]
+    mixture = leaf_scale if isinstance(leaf_scale, Mapping) else {leaf_scale: 1.0}
+    whole_number("the number of leaf scales", len(mixture), 1, 64)
+    checked = sorted(
+        (number_between("leaf_scale", scale, 0.001, 100), number_between("leaf_scale", chance, 0))
+        for scale, chance in mixture.items()
+    )
+    if checked[-1][0] > 5 * trees**0.5:
+        raise DataError("A leaf's sd, `leaf_scale / sqrt(trees)`, can be at most 5.")
+    total = sum(chance for _, chance in checked)
+    return tuple((scale / trees**0.5, chance / total) for scale, chance in checked)

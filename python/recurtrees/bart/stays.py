@@ -1,0 +1,28 @@
+"""How long the stays after events last."""
+
+import numpy as np
+import polars as pl
+
+from recurtrees.data.arrays import spell_arrays
+from recurtrees.data.event_data import EventData
+
+
+def stay_distribution(data: EventData) -> pl.DataFrame:
+    """length, longer: the Kaplan-Meier chance of a longer stay. Exit and death censor a stay, and
+    the longest stay takes whatever chance is left."""
+    spells = spell_arrays(data)
+    last = np.zeros(len(spells.stop), np.bool_)
+    last[spells.offsets[1:] - 1] = True
+    unfinished = np.zeros_like(last)
+    unfinished[last] = (data.subjects["in_stay"] | data.subjects["death"]).to_numpy()
+    event = np.flatnonzero(spells.events)
+    after = np.where(last[event], event, event + 1)
+    end = np.where(
+        ~spells.at_risk[after] & (spells.start[after] == spells.stop[event]), after, event
+    )
+    lengths, group = np.unique(spells.stop[end] - spells.stop[event], return_inverse=True)
+    ended = np.bincount(group, weights=~unfinished[end])
+    remaining = np.bincount(group)[::-1].cumsum()[::-1]
+    longer = np.cumprod(1 - ended / remaining)
+    longer[-1] = 0.0
+    return pl.DataFrame({"length": lengths, "longer": longer})

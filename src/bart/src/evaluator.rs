@@ -1,0 +1,74 @@
+//! A sum of trees, evaluated on a block.
+
+use crate::kernel::{Action, Field, spread};
+use crate::layout::{Block, Level};
+use crate::simd::{Word, flat, vectorized};
+use crate::trees::{Partition, Split, Tree};
+
+/// Trees as the kernel takes them: for each, its number of splits, its splits and its cells' values.
+#[derive(Default)]
+struct Program {
+    sizes: Vec<u8>,
+    splits: Vec<Split>,
+    values: Vec<f32>,
+}
+
+impl Program {
+    fn run(&self, block: &Block, level: Level, field: &mut Field) {
+        vectorized!(|simd| {
+            let (mut splits, mut values) = (&self.splits[..], &self.values[..]);
+            for &size in &self.sizes {
+                let size = usize::from(size);
+                field.add_tree(simd, (block, level), &splits[..size], &values[..=size]);
+                (splits, values) = (&splits[size..], &values[size + 1..]);
+            }
+        });
+    }
+}
+
+/// One draw of f.
+pub struct Evaluator {
+    constant: f32,
+    on_segments: Program,
+    on_rows: Program,
+}
+
+impl Evaluator {
+    pub fn new(offset: f32, trees: &[Tree], on_rows: &[bool]) -> Self {
+        let mut evaluator = Self {
+            constant: offset,
+            on_segments: Program::default(),
+            on_rows: Program::default(),
+        };
+        let mut partition = Partition::default();
+        for tree in trees {
+            if tree.leaves() == 1 {
+                evaluator.constant += tree.nodes[0].value;
+                continue;
+            }
+            partition.set_to_leaves(tree);
+            let program = if tree.uses_any(on_rows) {
+                &mut evaluator.on_rows
+            } else {
+                &mut evaluator.on_segments
+            };
+            program.sizes.push(partition.splits.len() as u8);
+            program.splits.extend(&partition.splits);
+            let leaves = partition
+                .leaves
+                .iter()
+                .map(|leaf| tree.nodes[usize::from(leaf[0])].value);
+            program.values.extend(leaves);
+        }
+        evaluator
+    }
+
+    /// Leaves f in `rows`, using `segments` as scratch space.
+    pub fn evaluate(&self, block: &Block, segments: &mut Field, rows: &mut Field) {
+        segments.values.fill(Word([self.constant; _]));
+        self.on_segments.run(block, Level::Segments, segments);
+        rows.values.fill(Word::ZERO);
+        spread(block, Action::Add, flat(&segments.values), &mut rows.values);
+        self.on_rows.run(block, Level::Rows, rows);
+    }
+}

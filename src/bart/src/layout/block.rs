@@ -1,0 +1,210 @@
+//! A run of subjects, binned at two levels.
+//!
+//! A row is a piece of follow-up. A segment is a run of one subject's rows over which the slow
+//! variables are constant. Slow variables are stored on segments only.
+
+use std::ops::Range;
+
+use recurtrees_core::{BinnedCovariate, Rule};
+
+use super::{Axes, CLOCK_VARIABLES, Cohort, Piece};
+use crate::simd::{Lanes, WORD, Word};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Level {
+    Rows,
+    Segments,
+}
+
+#[derive(Clone, Default)]
+pub struct Units {
+    pub len: usize,
+    /// Each variable's bins, padded by a word. Empty for variables stored at another level.
+    pub columns: Vec<Vec<u8>>,
+    /// Each unit's count in binary: plane k has bit k of every count, so totals are popcounts.
+    pub count_planes: Vec<Vec<u64>>,
+    /// How many rows each unit stands for. Empty if it is one each.
+    pub sizes: Vec<Word>,
+}
+
+impl Units {
+    pub fn words(&self) -> usize {
+        self.len.div_ceil(WORD)
+    }
+
+    pub fn set_counts(&mut self, counts: &[u32]) {
+        let digits = u32::BITS
+            - counts
+                .iter()
+                .max()
+                .map_or(u32::BITS, |most| most.leading_zeros());
+        let plane = |digit| bit_words(counts, |count| (count >> digit) & 1 == 1);
+        self.count_planes = (0..digits).map(plane).collect();
+    }
+}
+
+fn bit_words<T: Copy>(items: &[T], is_set: impl Fn(T) -> bool) -> Vec<u64> {
+    let word = |items: &[T]| {
+        items
+            .iter()
+            .rfold(0, |bits, &item| bits << 1 | u64::from(is_set(item)))
+    };
+    items.chunks(WORD).map(word).collect()
+}
+
+#[derive(Clone)]
+pub struct Block {
+    pub rows: Units,
+    pub segments: Units,
+    /// Segment `s` holds rows `bounds[s]..bounds[s + 1]`.
+    pub bounds: Vec<u32>,
+    /// For each word of rows: its first segment, and the bits at which a segment's rows begin.
+    word_segments: Vec<(u32, u64)>,
+}
+
+impl Block {
+    /// `subject_rows` has each subject and its range of `pieces`.
+    pub fn new(
+        axes: &Axes,
+        cohort: &Cohort,
+        pieces: &[Piece],
+        subject_rows: &[(usize, Range<usize>)],
+    ) -> Self {
+        let mut begins = vec![false; pieces.len()];
+        for (_, rows) in subject_rows.iter().filter(|(_, rows)| !rows.is_empty()) {
+            begins[rows.start] = true;
+        }
+        let runs = |variable: usize, emit: &mut dyn FnMut(usize, u8)| match variable
+            .checked_sub(CLOCK_VARIABLES)
+        {
+            Some(covariate) => {
+                covariate_runs(&cohort.covariates[covariate], pieces, subject_rows, emit)
+            }
+            None => {
+                let mut previous = None;
+                for (row, piece) in pieces.iter().enumerate() {
+                    if previous.replace(piece.bins[variable]) != previous {
+                        emit(row, piece.bins[variable]);
+                    }
+                }
+            }
+        };
+        let variables = 0..axes.on_rows.len();
+        for variable in variables
+            .clone()
+            .filter(|&variable| !axes.on_rows[variable])
+        {
+            runs(variable, &mut |row, _| begins[row] = true);
+        }
+        let mut bounds = Vec::new();
+        let segment_of = |(row, &begins)| {
+            if begins {
+                bounds.push(row as u32);
+            }
+            bounds.len() as u32 - 1
+        };
+        let segment_of: Vec<u32> = begins.iter().enumerate().map(segment_of).collect();
+        let units = |len: usize, on_rows: bool| {
+            let column = |variable: usize| {
+                if axes.on_rows[variable] != on_rows {
+                    return Vec::new();
+                }
+                let (mut column, mut current) = (Vec::with_capacity(len + WORD), 0);
+                runs(variable, &mut |row, bin| {
+                    column.resize(
+                        if on_rows {
+                            row
+                        } else {
+                            segment_of[row] as usize
+                        },
+                        current,
+                    );
+                    current = bin;
+                });
+                column.resize(len + WORD, current);
+                column
+            };
+            Units {
+                len,
+                columns: variables.clone().map(column).collect(),
+                ..Units::default()
+            }
+        };
+        let (rows, segments) = (units(pieces.len(), true), units(bounds.len(), false));
+        bounds.push(pieces.len() as u32);
+        let first_segments = segment_of.iter().step_by(WORD).copied();
+        let starts = bit_words(&begins, |begins| begins)
+            .into_iter()
+            .map(|bits| bits | 1);
+        Self {
+            rows,
+            segments,
+            bounds,
+            word_segments: first_segments.zip(starts).collect(),
+        }
+    }
+
+    pub fn units(&self, level: Level) -> &Units {
+        match level {
+            Level::Rows => &self.rows,
+            Level::Segments => &self.segments,
+        }
+    }
+
+    pub fn segment_rows(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.bounds
+            .windows(2)
+            .map(|pair| pair[0] as usize..pair[1] as usize)
+    }
+
+    /// Sets the bit of each unit that goes left, for the words from `first_word` on.
+    #[inline(always)]
+    pub fn goes_left<S: Lanes>(
+        &self,
+        simd: S,
+        level: Level,
+        rule: Rule,
+        first_word: usize,
+        masks: &mut [u64],
+    ) {
+        let column = &self.units(level).columns[usize::from(rule.variable)];
+        if !column.is_empty() {
+            for (mask, bins) in masks.iter_mut().zip(&column.as_chunks().0[first_word..]) {
+                *mask = simd.goes_left(rule, bins);
+            }
+            return;
+        }
+        let column = &self.segments.columns[usize::from(rule.variable)];
+        for (mask, &(segment, starts)) in masks.iter_mut().zip(&self.word_segments[first_word..]) {
+            let bins = column[segment as usize..]
+                .first_chunk()
+                .expect("columns are padded");
+            let left_starts = simd.deposit(simd.goes_left(rule, bins), starts);
+            // The carry runs from each such start through the rest of its segment.
+            *mask = left_starts | (!(!starts).wrapping_add(left_starts << 1) & !starts);
+        }
+    }
+}
+
+/// Reports the first row of each run of one bin.
+fn covariate_runs(
+    covariate: &BinnedCovariate,
+    pieces: &[Piece],
+    subject_rows: &[(usize, Range<usize>)],
+    emit: &mut dyn FnMut(usize, u8),
+) {
+    for (subject, rows) in subject_rows.iter().filter(|(_, rows)| !rows.is_empty()) {
+        let (mut row, mut bin) = (rows.start, covariate.initial[*subject]);
+        emit(row, bin);
+        for change in covariate.changes_of(*subject) {
+            if std::mem::replace(&mut bin, covariate.values[change]) == bin {
+                continue;
+            }
+            row += pieces[row..rows.end]
+                .partition_point(|piece| piece.read_at < covariate.times[change]);
+            if row < rows.end {
+                emit(row, bin);
+            }
+        }
+    }
+}

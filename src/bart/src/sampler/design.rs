@@ -1,0 +1,136 @@
+//! The training rows, shared by all chains.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use recurtrees_core::{Error, Monitor, Result};
+
+use crate::layout::{Axes, Block, Cohort, Outcome, Piece, Timeline};
+use crate::link::Link;
+use crate::simd::Word;
+use crate::trees::Domain;
+
+/// Rows to a block: small enough for the second-level cache and to share among threads. Sums are
+/// combined block by block, so draws do not depend on the number of threads.
+const BLOCK_ROWS: usize = 1 << 16;
+
+#[derive(Clone)]
+pub struct TrainingBlock {
+    pub block: Block,
+    /// Each row's time at risk, or 1 for a Bernoulli trial.
+    pub exposure: Vec<Word>,
+    /// The rows that end in an outcome.
+    pub event_rows: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub struct Design {
+    pub blocks: Vec<TrainingBlock>,
+    pub domains: Vec<Domain>,
+    pub on_rows: Vec<bool>,
+    pub link: Link,
+}
+
+fn rows_per_subject(
+    axes: &Axes,
+    cohort: &Cohort,
+    outcome: Outcome,
+    monitor: &Monitor,
+) -> Result<Vec<usize>> {
+    let scratch = || (Timeline::new(axes, cohort, outcome), Vec::new());
+    let count = |(timeline, rows): &mut (Timeline, Vec<Piece>), subject| {
+        rows.clear();
+        timeline.training_rows(subject, rows);
+        monitor.check().map(|()| rows.len())
+    };
+    (0..cohort.spells.subjects())
+        .into_par_iter()
+        .map_init(scratch, count)
+        .collect()
+}
+
+/// Runs of subjects with about equal numbers of rows.
+fn balanced_runs(rows: &[usize]) -> Vec<Range<usize>> {
+    let total: usize = rows.iter().sum();
+    let blocks = total.div_ceil(BLOCK_ROWS);
+    let (mut runs, mut start, mut seen) = (Vec::new(), 0, 0);
+    for (subject, &count) in rows.iter().enumerate() {
+        seen += count;
+        if count > 0 && seen * blocks >= (runs.len() + 1) * total {
+            runs.push(start..subject + 1);
+            start = subject + 1;
+        }
+    }
+    runs
+}
+
+impl Design {
+    pub fn new(
+        axes: &Axes,
+        cohort: &Cohort,
+        outcome: Outcome,
+        link: Link,
+        monitor: &Monitor,
+    ) -> Result<Self> {
+        let block = |subjects: Range<usize>| {
+            monitor.check()?;
+            let (mut timeline, mut pieces) = (Timeline::new(axes, cohort, outcome), Vec::new());
+            let rows_of = |subject| {
+                let first = pieces.len();
+                timeline.training_rows(subject, &mut pieces);
+                (subject, first..pieces.len())
+            };
+            let subject_rows: Vec<_> = subjects.map(rows_of).collect();
+            TrainingBlock::new(
+                Block::new(axes, cohort, &pieces, &subject_rows),
+                &pieces,
+                link,
+            )
+        };
+        let runs = balanced_runs(&rows_per_subject(axes, cohort, outcome, monitor)?);
+        Ok(Self {
+            blocks: runs.into_par_iter().map(block).collect::<Result<_>>()?,
+            domains: axes.domains(cohort, outcome),
+            on_rows: axes.on_rows.clone(),
+            link,
+        })
+    }
+}
+
+impl TrainingBlock {
+    fn new(mut block: Block, pieces: &[Piece], link: Link) -> Result<Self> {
+        if link != Link::Poisson && pieces.iter().any(|piece| piece.outcomes > 1) {
+            return Err(Error::Invalid(
+                "A subject has two events in one period.".into(),
+            ));
+        }
+        let count = |piece: &Piece| {
+            if link == Link::Probit {
+                1
+            } else {
+                piece.outcomes
+            }
+        };
+        let counts: Vec<u32> = pieces.iter().map(count).collect();
+        let totals: Vec<u32> = block
+            .segment_rows()
+            .map(|rows| counts[rows].iter().sum())
+            .collect();
+        block.rows.set_counts(&counts);
+        block.segments.set_counts(&totals);
+        block.segments.sizes = Word::pack(block.segment_rows().map(|rows| rows.len() as f32));
+        let exposure = |piece: &Piece| {
+            if piece.on_grid {
+                1.0
+            } else {
+                (piece.stop - piece.start) as f32
+            }
+        };
+        let event_rows = (0..pieces.len() as u32).filter(|&row| pieces[row as usize].outcomes > 0);
+        Ok(Self {
+            block,
+            exposure: Word::pack(pieces.iter().map(exposure)),
+            event_rows: event_rows.collect(),
+        })
+    }
+}

@@ -1,0 +1,106 @@
+//! Vector code, written once over [`Lanes`] and compiled for each instruction set.
+
+mod lanes;
+pub mod math;
+mod uniform;
+
+use std::sync::LazyLock;
+
+pub use lanes::Lanes;
+pub use uniform::Uniforms;
+
+/// Units to a mask word.
+pub const WORD: usize = 64;
+
+/// The values of the units that share one mask word.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Word(pub [f32; WORD]);
+
+impl Word {
+    pub const ZERO: Self = Self([0.0; WORD]);
+
+    pub fn zeros(units: usize) -> Vec<Self> {
+        vec![Self::ZERO; units.div_ceil(WORD)]
+    }
+
+    /// The values, padded with zeros to whole words.
+    pub fn pack(values: impl ExactSizeIterator<Item = f32>) -> Vec<Self> {
+        let mut words = Self::zeros(values.len());
+        for (slot, value) in flat_mut(&mut words).iter_mut().zip(values) {
+            *slot = value;
+        }
+        words
+    }
+}
+
+#[inline(always)]
+pub fn flat(words: &[Word]) -> &[f32] {
+    bytemuck::cast_slice(words)
+}
+
+#[inline(always)]
+pub fn flat_mut(words: &mut [Word]) -> &mut [f32] {
+    bytemuck::cast_slice_mut(words)
+}
+
+#[derive(Clone, Copy)]
+pub enum InstructionSet {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(pulp::x86::V4),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(pulp::x86::V3),
+    #[cfg(target_arch = "aarch64")]
+    Neon(pulp::aarch64::Neon),
+    Portable(pulp::Scalar128b),
+}
+
+impl InstructionSet {
+    /// Those that this processor runs, best first.
+    pub fn supported() -> impl Iterator<Item = (&'static str, Self)> {
+        [
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V4::try_new().map(|simd| ("avx512", Self::Avx512(simd))),
+            #[cfg(target_arch = "x86_64")]
+            pulp::x86::V3::try_new().map(|simd| ("avx2", Self::Avx2(simd))),
+            #[cfg(target_arch = "aarch64")]
+            pulp::aarch64::Neon::try_new().map(|simd| ("neon", Self::Neon(simd))),
+            Some(("portable", Self::Portable(pulp::Scalar128b))),
+        ]
+        .into_iter()
+        .flatten()
+    }
+}
+
+/// The set named by `RECURTREES_SIMD` if the processor has it, or else the best.
+pub static CHOSEN: LazyLock<(&str, InstructionSet)> = LazyLock::new(|| {
+    let wanted = std::env::var("RECURTREES_SIMD").unwrap_or_default();
+    InstructionSet::supported()
+        .min_by_key(|(name, _)| *name != wanted)
+        .expect("the portable set is always supported")
+});
+
+/// Compiles the body for each instruction set and runs the chosen one. Whatever the body calls
+/// must be `#[inline(always)]`, or it is compiled without the set.
+macro_rules! vectorized {
+    (|$simd:pat_param| $body:expr) => {
+        $crate::simd::vectorized!($crate::simd::CHOSEN.1, |$simd| $body)
+    };
+    ($set:expr, |$simd:pat_param| $body:expr) => {{
+        use $crate::simd::InstructionSet as Set;
+        match $set {
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx512(set) => $crate::simd::vectorized!(@run set, $simd, $body),
+            #[cfg(target_arch = "x86_64")]
+            Set::Avx2(set) => $crate::simd::vectorized!(@run set, $simd, $body),
+            #[cfg(target_arch = "aarch64")]
+            Set::Neon(set) => $crate::simd::vectorized!(@run set, $simd, $body),
+            Set::Portable(set) => $crate::simd::vectorized!(@run set, $simd, $body),
+        }
+    }};
+    (@run $set:ident, $simd:pat_param, $body:expr) => {{
+        let $simd = $set;
+        pulp::Simd::vectorize($set, #[inline(always)] || $body)
+    }};
+}
+pub(crate) use vectorized;

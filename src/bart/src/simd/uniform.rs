@@ -1,0 +1,40 @@
+use rand::Rng;
+
+use super::Word;
+
+const STREAMS: usize = 16;
+
+/// Sixteen xoshiro128++ generators (Blackman and Vigna) that step together in one vector.
+pub struct Uniforms([[u32; STREAMS]; 4]);
+
+impl Uniforms {
+    pub fn new(seeds: &mut impl Rng) -> Self {
+        let mut state = [[0; STREAMS]; 4];
+        seeds.fill_bytes(bytemuck::bytes_of_mut(&mut state));
+        Self(state)
+    }
+
+    /// Draws strictly between 0 and 1.
+    #[inline(always)]
+    pub fn word(&mut self) -> Word {
+        let mut word = Word::ZERO;
+        let [a, b, c, d] = &mut self.0;
+        for draws in word.0.as_chunks_mut::<STREAMS>().0 {
+            for lane in 0..STREAMS {
+                let bits = a[lane]
+                    .wrapping_add(d[lane])
+                    .rotate_left(7)
+                    .wrapping_add(a[lane]);
+                let carried = b[lane] << 9;
+                c[lane] ^= a[lane];
+                d[lane] ^= b[lane];
+                b[lane] ^= c[lane];
+                a[lane] ^= d[lane];
+                c[lane] ^= carried;
+                d[lane] = d[lane].rotate_left(11);
+                draws[lane] = ((bits >> 8) | 1) as i32 as f32 / (1 << 24) as f32;
+            }
+        }
+        word
+    }
+}

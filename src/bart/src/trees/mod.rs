@@ -1,0 +1,17 @@
+//! Trees, their prior and their Metropolis-Hastings moves. Nothing here touches the data.
+
+mod leaves;
+mod moves;
+mod partition;
+mod path;
+mod prior;
+mod sparsity;
+mod tree;
+
+pub use leaves::{Family, LeafPrior, Tally};
+pub use moves::propose;
+pub use partition::{Partition, Split};
+pub use path::{Domain, Path};
+pub use prior::TreePrior;
+pub use sparsity::VariableWeights;
+pub use tree::{Packed, Tree};

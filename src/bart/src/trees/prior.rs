@@ -1,0 +1,56 @@
+//! The prior on a tree's shape and rules (Chipman, George and McCulloch 2010).
+
+use recurtrees_core::{Rule, Stream};
+
+use super::tree::MAX_LEAVES;
+use super::{Path, Tree, VariableWeights};
+
+pub struct TreePrior {
+    split_chances: [f64; MAX_LEAVES],
+    pub weights: VariableWeights,
+}
+
+impl TreePrior {
+    /// A node at depth d splits with chance `base / (1 + d)^power` if any rule is left for it.
+    pub fn new(base: f64, power: f64, weights: VariableWeights) -> Self {
+        let split_chances = std::array::from_fn(|depth| base / (1.0 + depth as f64).powf(power));
+        Self {
+            split_chances,
+            weights,
+        }
+    }
+
+    pub fn draw_rule(&self, path: &Path, random: &mut Stream) -> Option<Rule> {
+        let variable = self.weights.draw(path, random)?;
+        Some(path.draw_rule(variable, random))
+    }
+
+    pub fn rule_chance(&self, path: &Path, rule: Rule) -> f64 {
+        let rules = path.reach(rule.variable).rules() as f64;
+        self.weights.of(rule.variable) / (self.weights.available(path) * rules)
+    }
+
+    /// The chance of the subtree at `node`, where `path` ends.
+    pub fn chance(&self, tree: &Tree, node: usize, path: &mut Path) -> f64 {
+        let split_chance = self.split_chances[path.depth()];
+        if tree.nodes[node].is_leaf() {
+            return if self.weights.any_available(path) {
+                1.0 - split_chance
+            } else {
+                1.0
+            };
+        }
+        let rule = tree.nodes[node].rule;
+        let sides = path.sides(rule);
+        if !Path::allows(rule, sides) {
+            return 0.0;
+        }
+        let mut chance = split_chance * self.rule_chance(path, rule);
+        for (child, side) in [node + 1, tree.right(node)].into_iter().zip(sides) {
+            path.push(rule, side);
+            chance *= self.chance(tree, child, path);
+            path.pop();
+        }
+        chance
+    }
+}

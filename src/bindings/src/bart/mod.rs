@@ -1,0 +1,75 @@
+mod posterior;
+mod sampler;
+
+use numpy::{PyArrayMethods, PyReadonlyArray1 as Array};
+use pyo3::prelude::*;
+use recurtrees_bart::{Axes, Clock, Cohort, Link};
+
+use crate::cohort::{BinnedArrays, SpellArrays, covariate_views};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("EPOCH", recurtrees_bart::EPOCH)?;
+    module.add("SAMPLER_VERSION", recurtrees_bart::SAMPLER_VERSION)?;
+    module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    module.add_class::<sampler::Sampler>()?;
+    module.add_class::<posterior::Posterior>()
+}
+
+#[pyfunction]
+fn instruction_set() -> &'static str {
+    recurtrees_bart::instruction_set()
+}
+
+/// `recurtrees.bart.layout.Layout`.
+#[derive(FromPyObject)]
+struct Layout<'py> {
+    link: String,
+    tick: f64,
+    grid: Array<'py, f64>,
+    time_cuts: Array<'py, f64>,
+    since_cuts: Array<'py, f64>,
+    count_cuts: Array<'py, f64>,
+    on_rows: Vec<bool>,
+}
+
+impl Layout<'_> {
+    fn axes(&self) -> PyResult<Axes> {
+        Ok(Axes {
+            clock: Clock {
+                grid: self.grid.to_vec()?,
+                tick: self.tick,
+            },
+            time_cuts: self.time_cuts.to_vec()?,
+            since_cuts: self.since_cuts.to_vec()?,
+            count_cuts: self.count_cuts.to_vec()?,
+            on_rows: self.on_rows.clone(),
+        })
+    }
+
+    fn link(&self) -> Link {
+        match self.link.as_str() {
+            "probit" => Link::Probit,
+            "logit" => Link::Logit,
+            _ if self.tick == 0.0 => Link::Poisson,
+            _ => Link::Cloglog {
+                tick: self.tick as f32,
+            },
+        }
+    }
+}
+
+/// `recurtrees.bart.layout.CohortArrays`.
+#[derive(FromPyObject)]
+struct CohortArrays<'py> {
+    spells: SpellArrays<'py>,
+    covariates: Vec<BinnedArrays<'py>>,
+}
+
+impl CohortArrays<'_> {
+    fn view(&self) -> PyResult<Cohort<'_>> {
+        Ok(Cohort {
+            spells: self.spells.view()?,
+            covariates: covariate_views(&self.covariates)?,
+        })
+    }
+}
