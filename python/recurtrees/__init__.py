@@ -1,6 +1,6 @@
 """Tree ensembles for recurrent events."""
 
-from recurtrees import datasets, ehr, plot, simulate
+from recurtrees import datasets, ehr, plot, simulate, testing
 from recurtrees.bart.fitting import fit_bart
 from recurtrees.bart.model import BartFit
 from recurtrees.cox import CoxFit, fit_cox
@@ -44,5 +44,6 @@ __all__ = [
     "mcf_test",
     "plot",
     "simulate",
+    "testing",
     "tune_forest",
 ]

@@ -1,5 +1,6 @@
 """The methods of `EventData`."""
 
+import operator
 import pickle
 from datetime import date
 
@@ -83,6 +84,15 @@ def test_formulas_follow_the_count_directly_or_not(data):
     assert list(data.drop_covariates("x", "high").covariates) == ["twice", "load"]
 
 
+def test_row_by_row_functions_are_allowed(data):
+    data = data.with_covariates(
+        a=np.log2(pl.col("x")),
+        b=pl.col("x").map_elements(operator.neg, return_dtype=pl.Float64),
+        c=pl.col("x").is_in([2.0]),
+    )
+    assert data.covariates_after([0, 0]).rows() == [(1, 0, -1, False), (2, 1, -2, True)]
+
+
 def test_a_categorical_formula_can_reach_a_level_that_the_data_lacks(data):
     band = pl.when(COUNT > 5).then(pl.lit("many")).otherwise(pl.lit("few"))
     values = data.with_covariates(band=band).covariates_after([0, 0], [9, 0])["band"]
@@ -95,6 +105,7 @@ def test_a_categorical_formula_can_reach_a_level_that_the_data_lacks(data):
         ({"y": COUNT.max()}, "reads other rows"),
         ({"y": COUNT.shift(-1)}, "reads other rows"),
         ({"y": pl.col("x") - pl.col("x").mean()}, "reads other rows"),
+        ({"y": pl.sum_horizontal(pl.all())}, "must name each"),
         ({"y": pl.col("X")}, "Near matches: 'x'"),
         ({"y": 1 / COUNT}, "infinite"),
         ({"y": pl.col("x").str.len_chars()}, "failed"),

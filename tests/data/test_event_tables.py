@@ -78,6 +78,7 @@ def test_a_long_stay_swallows_later_short_ones():
         ([], {"died": -1}, {"death": "died"}, "'died' is before entry"),
         ([], {"id": [1, 2], "died": [1, None]}, {"death": "died"}, "flag or a time"),
         ([], {"id": [1, 2], "died": [1, 2]}, {"death": "died"}, "should be a flag"),
+        ([], {"id": [1, 2], "died": [0, 55]}, {"death": "died"}, "0 for the living"),
         ([], {"exit": DAY}, {}, "pass `entry=` or `origin=`"),
         ([(1, 2)], {"exit": DAY}, {"origin": DAY}, "holds dates but .* holds numbers"),
         ([], {"exit": date(9999, 12, 31)}, {"origin": DAY}, "placeholders"),

@@ -32,6 +32,11 @@ def event_count(data: "EventData") -> Covariate:
 
 def derive(data: "EventData", name: str, expression: pl.Expr) -> Covariate:
     """The expression's value wherever one of its inputs changes."""
+    if expression.meta.has_multiple_outputs():
+        raise DataError(
+            f"The expression for {name!r} must name each covariate that it uses, as in "
+            '`pl.sum_horizontal("a", "b")`: a selector could pick others on other data.'
+        )
     names = list(dict.fromkeys(expression.meta.root_names()))
     require_columns([*data.covariates, COUNT], names, f"the covariates that {name!r} can use")
     inputs = {each: event_count(data) if each == COUNT else data.covariates[each] for each in names}
@@ -45,7 +50,12 @@ def derive(data: "EventData", name: str, expression: pl.Expr) -> Covariate:
         or {COUNT: np.zeros(len(keys))}
     )
     values = evaluate(rows, name, expression)
-    _require_row_by_row(rows, values, expression)
+    if not expression.meta.is_row_separable(schema=rows.schema):
+        raise DataError(
+            f"The expression for {name!r} reads other rows, as a mean, rank or shift does, which "
+            "would leak later values. Compute such constants first, and write them into it; "
+            "give `is_in` and `replace` plain lists."
+        )
     values = covariate_values(values, data.subjects["id"].gather(subject))
     follows_count = COUNT in inputs or any(x.formula is not None for x in inputs.values())
     derived = Covariate.from_rows(subject, keys.imag, values)
@@ -57,19 +67,6 @@ def evaluate(rows: pl.DataFrame, name: str, expression: pl.Expr) -> pl.Series:
         return rows.with_columns(expression.alias(name))[name]
     except pl.exceptions.PolarsError as error:
         raise DataError(f"The expression for {name!r} failed: {error}") from error
-
-
-def _require_row_by_row(rows: pl.DataFrame, values: pl.Series, expression: pl.Expr) -> None:
-    """A mean, rank or shift would carry later values, or other subjects', into a row."""
-    for row in np.unique(np.linspace(0, rows.height - 1, 12).astype(int)).tolist():
-        alone, together = evaluate(rows[row], values.name, expression)[0], values[row]
-        numbers = isinstance(alone, float) and isinstance(together, float)
-        if not (np.isclose(alone, together, equal_nan=True) if numbers else alone == together):
-            raise DataError(
-                f"The expression for {values.name!r} reads other rows, as a mean, rank or shift "
-                "does, which would leak later values. Compute such constants first, and write "
-                "them into the expression."
-            )
 
 
 def formulas_in_order(covariates: Mapping[str, Covariate]) -> dict[str, pl.Expr]:

@@ -126,7 +126,14 @@ def _death(column: Column, exit: Reading) -> Flags | Reading:
         return columns.flag_values(column).to_numpy()
     times = read_times(column, required=False)
     known = ~np.isnan(times.values)
-    if times.dated or times.blank or not np.isin(times.values[known], [0, 1, 2]).all():
+    if times.dated or times.blank:
+        return times
+    if not np.isin(times.values[known], [0, 1, 2]).all():
+        column.refuse(
+            known.all() & (times.values == 0) & (exit.values > 0),
+            "holds times of death, but seems to use 0 for the living",
+            "Use null for the living, as with `replace(0, None)`.",
+        )
         return times
     if known.all():
         return columns.flag_values(column).to_numpy()

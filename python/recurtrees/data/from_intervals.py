@@ -81,6 +81,8 @@ def from_intervals(
         origin=clock.origin_dates(zeros, dated),
     )
     values = (columns.covariate_values(given[n].gather(rows["row"]), rows["id"]) for n in names)
+    if isinstance(table, pl.DataFrame) and table.height == given.height:
+        table = table[firsts["row"]]  # Only these rows can be asked for later.
     return EventData(
         subjects.rechunk(),
         _spells(rows),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import polars as pl
 
+from recurtrees import memory
 from recurtrees.arguments import MAX_TIMES, number_between, sorted_times
 from recurtrees.data.arrays import Floats, subject_offsets
 from recurtrees.data.clock import elapsed
@@ -44,6 +45,11 @@ def intervals(data: "EventData") -> pl.DataFrame:
     spell = count_before(ends, cuts, inclusive=False)
     observed = cuts.imag > spells["start"].to_numpy()[spell]
     cuts, spell = cuts[observed], spell[observed]
+    memory.require(
+        8 * len(cuts) * (len(data.covariates) + 10),
+        f"A table of {len(cuts):,} intervals",
+        "Stream `person_periods` instead, or call `covariates_on_grid` first.",
+    )
     rows, first = spells[spell], run_starts(spell)
     subject = rows["subject"].to_numpy()
     return pl.DataFrame(
