@@ -70,6 +70,13 @@ def test_the_marginal_model_allows_for_death_before_each_event():
     assert_allclose(found, at_times(rt.mcf(data), TIMES), rtol=0.01)
 
 
+@pytest.mark.parametrize("model", ["ag", "pwp_gap"])
+def test_risk_from_later_diagnoses_is_not_lost(model):
+    data = rt.simulate.ehr(4000, seed=0).data
+    found = rt.fit_cox(data, model, missing="indicator").predict(data, 1460)["mean"].mean()
+    assert found == pytest.approx(at_times(rt.mcf(data), 1460), rel=0.05)
+
+
 def test_the_counting_process_mean_is_its_cumulative_intensity():
     data = rt.datasets.cgd()
     fit = rt.fit_cox(data)

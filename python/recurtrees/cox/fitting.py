@@ -55,7 +55,7 @@ def fit_cox(
             table, rows, x, terms.names, running, ridge=ridge, robust_baseline=model == "ag"
         )
         del x
-        process = learn_process(data, layout, terms, fitted.hazard, running)
+        process = learn_process(data, layout, terms, fitted, ridge, running)
     return CoxFit(
         layout=layout,
         terms=terms,

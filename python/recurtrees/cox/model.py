@@ -123,7 +123,8 @@ class CoxFit(Fit):
     ) -> pl.DataFrame:
         """id, time, mean: expected events from time zero, with stays and death allowed for.
 
-        Covariates stay as at entry, but for those that follow `prior_events`.
+        It reads the covariates at entry. If they changed in training, it uses the same model
+        refitted to their values at entry, whose coefficients differ from those reported.
         """
         self._require_expected_counts()
         times, data = sorted_times(times), as_event_data(data, self.covariate_names)
@@ -135,7 +136,7 @@ class CoxFit(Fit):
         groups = list(self.count_terms.groups(data))
         self.terms.warn_of_surprises(values)
         x = self.terms.design(values)
-        event = _log_risks(x, self.estimate.coefficients)
+        event = _log_risks(x, process.event_coefficients)
         death = _log_risks(x, process.death_coefficients)
         death_profile = np.arange(1.0, self.count_terms.most + 2) ** process.death_by_count
 
@@ -207,7 +208,7 @@ class CoxFit(Fit):
         if not by_count.width:
             return np.ones(1)
         x = self.terms.design(subject[np.zeros(by_count.height, np.uint32)].with_columns(by_count))
-        return np.exp(_log_risks(x - x[0], self.estimate.coefficients))
+        return np.exp(_log_risks(x - x[0], self.process.event_coefficients))
 
     def _require_expected_counts(self) -> None:
         obstacles = {

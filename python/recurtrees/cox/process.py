@@ -1,20 +1,23 @@
-"""What expected counts need beside the event model: death and lengths of stay."""
+"""What expected counts need: events and death given the covariates at entry, and stays."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from recurtrees.cox.estimate import Hazard, estimate
-from recurtrees.cox.layout import Layout, entry_values, with_history
+from recurtrees.cox.estimate import Estimate, Hazard, estimate
+from recurtrees.cox.layout import Layout, entry_values, time_at_risk, with_history
 from recurtrees.cox.terms import Terms
 from recurtrees.data.arrays import Flags, Floats
 from recurtrees.data.event_data import EventData
+from recurtrees.data.formulas import refresh_formulas
 from recurtrees.data.timeline import run_ends, run_starts
 from recurtrees.runtime import Job
 
 # A prior standard deviation of 0.5 per standard deviation, so that a few deaths are enough.
 DEATH_RIDGE = 4.0
+# Slight, but a condition that nobody has at entry still gets a coefficient: zero.
+ENTRY_RIDGE = 1.0
 STAY_QUANTILES = 2000
 
 
@@ -24,6 +27,7 @@ class Process:
     feedback: bool
     """Whether an event changes the chance of the next, through the count or a stay."""
     events: Hazard
+    event_coefficients: Floats
     deaths: Hazard
     death_coefficients: Floats
     death_by_count: float
@@ -35,8 +39,13 @@ class Process:
 
 
 def learn_process(
-    data: EventData, layout: Layout, terms: Terms, events: Hazard, running: Job
+    data: EventData, layout: Layout, terms: Terms, events: Estimate, ridge: float, running: Job
 ) -> Process:
+    if any(x.changes.height and x.formula is None for x in data.covariates.values()):
+        # Risk that comes with later diagnoses would be lost by freezing the fitted model's input.
+        table, values = time_at_risk(refresh_formulas(data.at_entry()))
+        rows, x, ridge = layout.arrange(table), terms.design(values), max(ridge, ENTRY_RIDGE)
+        events = estimate(table, rows, x, terms.names, running, ridge=ridge)
     has_formulas = any(x.formula is not None for x in data.covariates.values())
     follows_count = layout.model.startswith("pwp") or (layout.model == "ag" and has_formulas)
     deaths, coefficients = _death_model(data, layout, terms, follows_count, running)
@@ -44,7 +53,8 @@ def learn_process(
     return Process(
         layout.model,
         follows_count or has_stays,
-        events,
+        events.hazard,
+        events.coefficients,
         deaths,
         coefficients[: len(terms.scale)],
         float(coefficients[len(terms.scale) :].sum()),
