@@ -37,6 +37,9 @@ def true_chance(x):
 
 
 TRUTH = Known(true_mean, true_chance)
+SHORT_BART = partial(rt.fit_bart, trees=10, chains=1, warmup=50, draws=50, thin=1)
+
+pytestmark = pytest.mark.filterwarnings("ignore::recurtrees.errors.ConvergenceWarning")
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([-0.0, 0.0, 1.0, 2.5, 1e300])] * 2), max_size=40))
@@ -93,7 +96,8 @@ def test_blocks_of_subjects_give_the_same_scores(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "fitter", [rt.fit_cox, partial(rt.fit_cox, model="pwp_gap"), partial(rt.fit_forest, trees=5)]
+    "fitter",
+    [rt.fit_cox, partial(rt.fit_cox, model="pwp_gap"), partial(rt.fit_forest, trees=5), SHORT_BART],
 )
 def test_a_covariate_free_model_scores_one_half(fitter):
     data = with_stays(1, 200, steady, 0.5, mortal).drop_covariates("x")
@@ -121,7 +125,7 @@ def frail_cohort(count):
     return rt.from_intervals(rows, covariates=[*noise, "so_far"])
 
 
-@pytest.mark.parametrize("fitter", [rt.fit_cox, partial(rt.fit_forest, trees=30)])
+@pytest.mark.parametrize("fitter", [rt.fit_cox, partial(rt.fit_forest, trees=30), SHORT_BART])
 def test_frailty_and_later_covariates_do_not_leak(fitter):
     scores = rt.cross_validate(fitter, frail_cohort(2000))
     assert scores["concordance"].mean() == pytest.approx(0.5, abs=0.025)
@@ -203,3 +207,19 @@ def test_calibrated_level_holds_the_asked_share_of_out_of_fold_means():
     assert rt.calibrate_level(Shifted, data, coverage=0.5) == pytest.approx(0.25)
     with pytest.raises(rt.DataError, match="posterior draws"):
         rt.calibrate_level(rt.fit_cox, rt.datasets.bladder())
+
+
+def test_calibrated_level_gives_bart_the_asked_coverage():
+    data, fits, times = with_stays(4, 200, steady, censor=(10, 10)), [], [4, 8]
+
+    def fitter(training):
+        fits.append((training.subjects["id"], SHORT_BART(training, draws=200)))
+        return fits[-1][1]
+
+    level = rt.calibrate_level(fitter, data, 3, coverage=0.7, times=times)
+    bands = fits[0][1].cumulative_intensity(data, times, level=level + 1e-6)
+    means = pl.concat(
+        fit.cumulative_intensity(data, times).filter(~pl.col("id").is_in(seen.implode()))
+        for seen, fit in fits[1:]
+    ).sort("id", "time")["mean"]
+    assert 0.7 <= means.is_between(bands["lower"], bands["upper"]).mean() < 0.75

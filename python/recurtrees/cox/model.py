@@ -19,6 +19,7 @@ from recurtrees.data.arrays import Floats, subject_offsets
 from recurtrees.data.coerce import as_event_data, require_event_data
 from recurtrees.data.event_data import EventData
 from recurtrees.data.tables import require_columns
+from recurtrees.data.timeline import run_starts
 from recurtrees.errors import DataError
 from recurtrees.fit import Fit
 from recurtrees.normal import critical_value, log_interval, p_values
@@ -199,7 +200,8 @@ class CoxFit(Fit):
         names = [coding.name for coding in self.terms.codings]
         require_columns(list(require_event_data(data).covariates), names, "the data's covariates")
         table, values = time_at_risk(data, past_exit)
-        self.terms.warn_of_surprises(values[table["pattern"].filter(table["stop"].is_finite())])
+        is_observed = table["stop"].filter(run_starts(table["pattern"].to_numpy())).is_finite()
+        self.terms.warn_of_surprises(values.filter(is_observed))
         x = self.terms.design(values)
         return table, x, _log_risks(x, self.estimate.coefficients)
 

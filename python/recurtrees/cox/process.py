@@ -79,15 +79,14 @@ def _death_model(
         prior = table["prior"].to_numpy()
         new = run_starts(subject, prior)
         table = table.with_columns(pattern=new.cumsum(dtype=np.uint32) - 1)
-        x, names = np.column_stack([x[subject[new]], np.log1p(prior[new])]), [*names, "events"]
+        x, names = np.pad(x, ((0, 0), (0, 1))).take(subject[new], axis=0), [*names, "events"]
+        x[:, -1] = np.log1p(prior[new])
     if layout.model == "wlw":
         row, stratum, reached = layout.marginal_copies(table)
         rows = layout.copied(table, row, stratum, died[row] * (1 - reached))
     else:
         rows = Layout("ag", 1, 0).in_total_time(table)._replace(events=died.astype(np.uint32))
-    fit = estimate(
-        table, rows, np.ascontiguousarray(x), names, running, ridge=DEATH_RIDGE, hazard="efron"
-    )
+    fit = estimate(table, rows, x, names, running, ridge=DEATH_RIDGE, hazard="efron")
     return fit.hazard, fit.coefficients
 
 
