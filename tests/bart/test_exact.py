@@ -1,0 +1,269 @@
+"""The sampler against posteriors in which every tree is listed and every leaf integrated."""
+
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pytest
+import recurtrees as rt
+from bart_trees import (
+    LEAF_CODE,
+    LINKS,
+    MISSING,
+    Axis,
+    Trees,
+    assert_agrees,
+    fit_with_cuts,
+    leaf_distribution,
+    log_variable_weights,
+    narrowed,
+    rules_of,
+)
+from scipy import special, stats
+
+TICK, BASE, POWER, CHAINS, DRAWS = 2, 0.8, 0.7, 48, 500
+ONE_SCALE, MIXTURE = {0.8: 1.0}, {0.15: 0.5, 0.5: 0.2, 1.2: 0.3}
+
+
+class Problem(NamedTuple):
+    x: tuple
+    """The values of the one covariate, which lives on segments."""
+    time: tuple = ()
+    since: tuple = ()
+    count: tuple = ()
+    subjects: int = 12
+
+    def bin_of(self, value):
+        return MISSING if value is None else self.x.index(value)
+
+    @property
+    def axes(self):
+        cuts = enumerate([self.time, self.since, self.count])
+        history = [Axis(variable, tuple(range(len(c) + 1))) for variable, c in cuts if c]
+        return (*history, Axis(4, tuple(map(self.bin_of, self.x)), isinstance(self.x[0], str)))
+
+    @property
+    def cells(self):
+        bins = {axis.variable: axis.bins for axis in self.axes}
+        return np.array(list(product(*(bins.get(variable, [0]) for variable in range(5)))))
+
+
+PROBLEMS = {
+    "cuts in time": Problem((0, 1), time=(2, 4, 6)),
+    "cuts and missing": Problem((0, 1, 2, None), time=(4,)),
+    "category and missing": Problem(("a", "b", None), since=(2,)),
+    "history": Problem((0, 1), since=(2,), count=(0.5,)),
+    "two by two": Problem((0, 1), time=(4,), subjects=6),
+    "two by three": Problem((0, 1, 2), time=(4,), subjects=6),
+}
+
+
+@cache
+def cohort(problem):
+    """The data, and each cell's ticks at risk and events."""
+    random, rows, cells = np.random.default_rng(4), [], problem.cells.tolist()
+    ticks, events = np.zeros((2, len(cells)))
+    for id in range(problem.subjects):
+        x, last, count = problem.x[id % len(problem.x)], 0, 0
+        for stop in range(TICK, 5 * TICK + 1, TICK):
+            chance = 0.1 + 0.35 * (x == problem.x[1]) + 0.25 * (stop > 4) * (x != problem.x[0])
+            event = int(random.random() < chance)
+            rows.append((id, stop - TICK, stop, event, x))
+            history = zip(problem[1:4], [stop, stop - last, count], strict=True)
+            bins = [sum(cut < value for cut in cuts) for cuts, value in history]
+            cell = cells.index([*bins, 0, problem.bin_of(x)])
+            ticks[cell], events[cell] = ticks[cell] + 1, events[cell] + event
+            last, count = stop if event else last, count + event
+    frame = pl.DataFrame(rows, ["id", "start", "stop", "event", "x"], orient="row")
+    return rt.from_intervals(frame, covariates=["x"]), ticks, events
+
+
+def log_likelihood(link, trees_sum, ticks, events):
+    """By cell."""
+    mean = events.sum() / ticks.sum()
+    if link == "probit":
+        f = special.ndtri(mean) + trees_sum
+        return events * special.log_ndtr(f) + (ticks - events) * special.log_ndtr(-f)
+    if link == "logit":
+        f = special.logit(mean) + trees_sum
+        return events * f - ticks * np.log1p(np.exp(f))
+    hazard = mean * np.exp(trees_sum)
+    if link == "continuous":
+        return events * trees_sum - ticks * hazard
+    return events * np.log(-np.expm1(-hazard)) - (ticks - events) * hazard
+
+
+@cache
+def every_tree(axes, depth=0):
+    """(codes, chance, choices). `chance` leaves out the choices of variable, which are listed as
+    (the one chosen, those that were available)."""
+    available = tuple(index for index, axis in enumerate(axes) if rules_of(axis))
+    splits = BASE / (1 + depth) ** POWER if available else 0
+    trees = [((LEAF_CODE,), 1 - splits, ())]
+    for index in available:
+        for code, *sides in rules_of(axes[index]):
+            subtrees = [every_tree(narrowed(axes, index, side), depth + 1) for side in sides]
+            for left, right in product(*subtrees):
+                chance = splits / len(rules_of(axes[index])) * left[1] * right[1]
+                choices = tuple(sorted([(index, available), *left[2], *right[2]]))
+                trees.append(((code, *left[0], *right[0]), chance, choices))
+    return trees
+
+
+def sobol(dimensions, power):
+    return stats.qmc.Sobol(dimensions, seed=0).random_base2(power) + 2.0**-31
+
+
+@cache
+def choice_chances(axes, sparse):
+    """[kind, point]: the chance of each distinct list of choices at each quadrature point of the
+    variables' weights, and each tree's kind."""
+    logs = (
+        log_variable_weights(sobol(1 + 2 * len(axes), 14)) if sparse else np.zeros((1, len(axes)))
+    )
+    kinds = sorted({tree[2] for tree in every_tree(axes)})
+    chances = np.ones((len(kinds), len(logs)))
+    share = cache(
+        lambda index, among: np.exp(logs[:, index] - special.logsumexp(logs[:, among], 1))
+    )
+    for row, choices in zip(chances, kinds, strict=True):
+        for choice in choices:
+            row *= share(*choice)
+    return chances, np.array([kinds.index(tree[2]) for tree in every_tree(axes)])
+
+
+def shape_statistics(trees, problem):
+    """{name: a value for each tree}."""
+    leaves = trees.count(trees.is_leaf)
+    found = {f"{size} leaves": leaves == size for size in range(1, len(problem.cells) + 1)}
+    for code, left, _ in (rule for axis in problem.axes for rule in rules_of(axis)):
+        name = f"variable {left.variable} in {left.bins}"
+        found[f"root: {name}"] = trees.codes[trees.roots] == code
+        found[f"splits: {name}"] = trees.count(trees.codes == code)
+    return found
+
+
+def partitions(trees, problem):
+    """The distinct ways to number the cells by leaf, and each tree's."""
+    nodes = trees.leaves_of(problem.cells)
+    first_cell_in_leaf = (nodes[:, :, None] == nodes[:, None, :]).argmax(axis=2)
+    return np.unique(first_cell_in_leaf, axis=0, return_inverse=True)
+
+
+def one_tree_integrals(link, scales, labels, ticks, events):
+    """[partition, moment, cell]: the integral of the prior times the likelihood times (1, f, f²)."""
+    grid = np.linspace(-12, 8, 2001)
+    by_cell = log_likelihood(link, grid[:, None], ticks, events)
+    totals = np.zeros((len(labels), 3, len(ticks)))
+    for sd, chance in scales.items():
+        weights = leaf_distribution(link, sd).pdf(grid) * (grid[1] - grid[0])
+        for total, label in zip(totals, labels, strict=True):
+            in_same_leaf = label[:, None] == label
+            moments = (
+                np.vander(grid, 3, increasing=True).T * weights @ np.exp(by_cell @ in_same_leaf)
+            )
+            total += chance * moments[0, np.unique(label)].prod() * moments / moments[0]
+    return totals
+
+
+def two_tree_integrals(link, scales, labels, ticks, events):
+    """[partition, partition, moment, cell], by quasi-Monte Carlo quadrature."""
+    cells = len(ticks)
+    leaves = []
+    for points in np.split(sobol(2 * cells + 2, 16 if cells < 5 else 12), 2, axis=1):
+        scale = np.searchsorted(np.cumsum(list(scales.values())), points[:, :1])
+        values = [leaf_distribution(link, sd / 2**0.5).ppf(points[:, 1:]) for sd in scales]
+        leaves.append(np.choose(scale, values))
+    totals = np.zeros((len(labels), len(labels), 3, cells))
+    for a, b in zip(*np.triu_indices(len(labels)), strict=True):
+        f = leaves[0][:, labels[a]] + leaves[1][:, labels[b]]
+        weights = np.exp(log_likelihood(link, f, ticks, events).sum(axis=1))
+        totals[a, b] = totals[b, a] = [weights.sum().repeat(cells), weights @ f, weights @ f**2]
+    return totals
+
+
+def exact_means(problem, link, count, sparse, scales):
+    _, ticks, events = cohort(problem)
+    listed = every_tree(problem.axes)
+    trees = Trees(np.concatenate([tree[0] for tree in listed]))
+    labels, partition = partitions(trees, problem)
+    choices, kind = choice_chances(problem.axes, sparse)
+    prior = np.array([tree[1] for tree in listed])
+    assert prior @ choices.mean(axis=1)[kind] == pytest.approx(1)
+    shapes = np.column_stack(list(shape_statistics(trees, problem).values())).astype(float)
+    if count == 1:
+        prior *= choices.mean(axis=1)[kind]
+        integrals = one_tree_integrals(link, scales, labels, ticks, events)[partition]
+        posterior = prior * integrals[:, 0, 0]
+        sums = [posterior @ shapes, np.tensordot(prior, integrals[:, 1:], 1).ravel()]
+    else:
+        prior = np.outer(prior, prior) * (choices @ choices.T)[np.ix_(kind, kind)]
+        integrals = two_tree_integrals(link, scales, labels, ticks, events)
+        integrals = integrals[np.ix_(partition, partition)]
+        posterior = prior * integrals[:, :, 0, 0]
+        sums = [
+            posterior.sum(axis=1) @ shapes,
+            np.tensordot(prior, integrals[:, :, 1:], 2).ravel(),
+            (shapes * (posterior @ shapes)).sum(axis=0),
+        ]
+    return np.concatenate(sums) / posterior.sum()
+
+
+def sampled_means(problem, link, count, sparse, scales):
+    """[chain, statistic] in the order of `exact_means`, and the names."""
+    posterior = fit_with_cuts(
+        cohort(problem)[0],
+        *problem[1:4],
+        **LINKS[link],
+        grid=TICK,
+        trees=count,
+        sparse=sparse,
+        leaf_scale=scales,
+        base=BASE,
+        power=POWER,
+        chains=CHAINS,
+        warmup=1000,
+        draws=DRAWS,
+        thin=16,
+        segment_passes=2,
+    )
+    trees = Trees(posterior.events.rules, posterior.events.values)
+    shapes = {k: v.reshape(-1, count) for k, v in shape_statistics(trees, problem).items()}
+    found = {name: values.mean(axis=1) for name, values in shapes.items()}
+    f = trees.sums(problem.cells, count)
+    for power, (index, cell) in product([1, 2], enumerate(problem.cells)):
+        found[f"f^{power} at {cell}"] = f[:, index] ** power
+    if count == 2:
+        found |= {f"both trees, {name}": values.prod(axis=1) for name, values in shapes.items()}
+    return np.array([v.reshape(CHAINS, -1).mean(axis=1) for v in found.values()]).T, list(found)
+
+
+def check(name, link, count, sparse, scales):
+    by_chain, names = sampled_means(PROBLEMS[name], link, count, sparse, scales)
+    exact = exact_means(PROBLEMS[name], link, count, sparse, scales)
+    assert_agrees(by_chain, exact, names, rare=2 / (CHAINS * DRAWS))
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize(
+    ("name", "sparse", "scales"),
+    [
+        ("cuts in time", False, ONE_SCALE),
+        ("cuts and missing", False, MIXTURE),
+        ("category and missing", True, ONE_SCALE),
+        ("history", True, MIXTURE),
+    ],
+)
+def test_one_tree(name, sparse, scales, link):
+    check(name, link, 1, sparse, scales)
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize(
+    ("name", "sparse", "scales"),
+    [("two by three", False, ONE_SCALE), ("two by two", True, MIXTURE)],
+)
+def test_two_trees(name, sparse, scales, link):
+    check(name, link, 2, sparse, scales)
