@@ -13,6 +13,9 @@ COVARIATES = ["age", "ward", "smoker"]
 SHORT_CHAINS = {"trees": 10, "chains": 2, "warmup": 30, "draws": 12, "thin": 1}
 
 FITTERS = {
+    "bart": partial(rt.fit_bart, **SHORT_CHAINS),
+    "bart_probit": partial(rt.fit_bart, link="probit", grid=10, **SHORT_CHAINS),
+    "bart_logit": partial(rt.fit_bart, link="logit", grid=10, **SHORT_CHAINS),
     "forest": partial(rt.fit_forest, trees=12, min_subjects=8),
     **{
         f"cox_{model}": partial(rt.fit_cox, model=model)

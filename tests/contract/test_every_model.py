@@ -185,7 +185,7 @@ def test_executors_give_the_local_result(kind, model, processes, client):
         assert_same(remote.predict(patients(12), TIMES, executor=executor), predictions(model))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in ("bart", "forest") if kind in FITTERS])
+@pytest.mark.parametrize("kind", ["bart", "forest"])
 def test_a_dask_worker_ended_mid_fit_changes_nothing(kind, model, client, tmp_path, monkeypatch):
     marker, submit = tmp_path / "ended", client.submit
 

@@ -1,3 +1,4 @@
+import runpy
 import subprocess
 import sys
 
@@ -6,8 +7,9 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from every_model import cohort, fitted
+from every_model import cohort, fit, fitted
 from matplotlib import pyplot
+from recurtrees import convergence
 
 matplotlib.use("agg")
 
@@ -127,3 +129,31 @@ def test_the_wrong_input_gets_a_clear_error_and_no_figure(name):
         with pytest.raises(rt.DataError):
             getattr(rt.plot, name)(wrong)
     assert pyplot.get_fignums() == []
+
+
+def test_the_diagnostic_panels_show_the_fits_own_draws():
+    model, data = fitted("bart"), cohort().take([3])
+    (effect, lags), (traces, geweke) = rt.plot.diagnostics(model, data, "ward")
+    assert drawn_text(effect)[:3] == ["east", "north", "west"]
+    times, z = geweke.lines[0].get_data()
+    draws = model.intensity(data, times, scale="f", draws=True).sort("chain", "draw", "time")
+    values = draws["value"].to_numpy().reshape(2, -1, len(times))
+    np.testing.assert_allclose(z, convergence.geweke_z(values))
+    trace = traces.lines[0].get_ydata().reshape(2, -1, 1)
+    assert (values == trace).all(axis=(0, 1)).any()
+    np.testing.assert_allclose(lags.lines[0].get_ydata(), convergence.autocorrelation(trace)[:, 0])
+
+
+def test_diagnostics_need_bart_but_no_covariates():
+    _, given = pyplot.subplots(1, 4)
+    axes = rt.plot.diagnostics(fit("bart", covariates=[]), cohort([]), axes=given)
+    assert [ax.axison for ax in axes.ravel()] == [False, True, True, True]
+    with pytest.raises(rt.DataError, match="fit_bart"):
+        rt.plot.diagnostics(fitted("forest"), cohort())
+
+
+def test_the_demo_prints_a_summary_and_saves_a_picture(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_module("recurtrees.demo", run_name="__main__")
+    assert "thiotepa" in capsys.readouterr().out
+    assert pyplot.imread("demo.png").std() > 0.05

@@ -7,6 +7,7 @@ import polars as pl
 
 from recurtrees import convergence
 from recurtrees.arguments import checked_seed
+from recurtrees.bart.model import BartFit
 from recurtrees.data.coerce import require_event_data
 from recurtrees.data.event_data import EventData
 from recurtrees.errors import DataError
@@ -16,20 +17,18 @@ from recurtrees.plot.curves import partial_dependence
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from recurtrees.bart import BartFit
-
 SUBJECTS, TIMES, COHORT = 10, 30, 500
 
 
 def diagnostics(
-    fit: "BartFit", data: EventData, variable: str | None = None, *, seed: int = 0, axes: Any = None
+    fit: BartFit, data: EventData, variable: str | None = None, *, seed: int = 0, axes: Any = None
 ) -> Any:
     """Four panels on f, in a 2 by 2 array of axes. Each colour is one of ten random subjects.
 
     They are the partial dependence on `variable` (by default the most important covariate), the
     autocorrelations and traces at one random time per subject, and Geweke's Z over time.
     """
-    if not hasattr(fit, "traces"):
+    if not isinstance(fit, BartFit):
         raise DataError(f"`diagnostics` needs a result of `fit_bart`, not {type(fit).__name__}.")
     if axes is not None and np.size(axes) != 4:
         raise DataError("`axes` must be four axes, as from `pyplot.subplots(2, 2)`.")
@@ -64,7 +63,7 @@ def _sample(data: EventData, most: int, rng: np.random.Generator) -> EventData:
     return data.take(np.sort(rng.choice(count, min(most, count), replace=False)))
 
 
-def _effect(fit: "BartFit", data: EventData, variable: str | None) -> pl.DataFrame | None:
+def _effect(fit: BartFit, data: EventData, variable: str | None) -> pl.DataFrame | None:
     if variable is None:
         covariates = fit.importance().filter(pl.col("variable").is_in(list(fit.covariate_names)))
         if covariates.is_empty():
