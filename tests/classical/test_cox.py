@@ -143,6 +143,17 @@ def test_units_of_time_and_covariates_do_not_matter():
     assert_allclose(in_days["mean"], in_years["mean"], rtol=1e-6)
 
 
+def test_a_wild_value_in_a_subject_without_events_is_only_a_tiny_risk():
+    rows = with_stays(0, 300, steady).intervals
+    quiet = rows.filter(pl.col("event").sum().over("id") == 0)["id"][0]
+    wild = rows.with_columns(x=pl.when(id=quiet).then(-1e7).otherwise("x"))
+    found, expected = (
+        rt.fit_cox(rt.from_intervals(frame, covariates=["x"])).coefficients.drop("term")
+        for frame in (wild, rows.filter(pl.col("id") != quiet))
+    )
+    assert_allclose(found, expected, rtol=1e-4)
+
+
 def test_a_category_equals_its_indicator_columns():
     dummies = rt.from_intervals(
         rt.datasets.bladder_frame(), covariates=["pyridoxine", "thiotepa", "number", "size"]

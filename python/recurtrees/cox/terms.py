@@ -140,4 +140,5 @@ def _moments(column: pl.Series) -> tuple[float, float]:
     size = max(-least, most)
     if not 1e-100 < size < 1e100:
         raise DataError(f"Covariate {column.name!r} has values of size {size:g}. Change its unit.")
-    return float(values.mean()), float(values.std())
+    # One wild value would drag a mean so far that everyone else's relative risk overflows.
+    return float(np.median(values[:: len(values) // 1000 + 1])), float(values.std())
