@@ -17,7 +17,7 @@ from recurtrees.data.lookup import Source
 from recurtrees.data.repairs import Repairs
 from recurtrees.data.stays import Stays, episodes, spells_of
 from recurtrees.data.tables import Column, Frame, as_polars, read_columns
-from recurtrees.data.timeline import run_ends, run_starts
+from recurtrees.data.timeline import run_ends, run_starts, sorted_rows
 from recurtrees.errors import DataError
 
 
@@ -48,7 +48,7 @@ def from_events(
     if people.is_empty():
         raise DataError("`subjects` has no rows.")
     require_at_most(people.height, MAX_SUBJECTS, "subjects", "Use a sample.")
-    people = people.with_columns(id_values(people[id])).sort(id)
+    people = sorted_rows(people.with_columns(id_values(people[id])), id)
     ids = people[id]
     Column(ids, ids).refuse(ids == ids.shift(), "lists a subject twice", "Keep one row for each.")
 
@@ -157,7 +157,8 @@ def _sorted_stays(
             "admit": elapsed(admit.values, zero),
             "discharge": np.where(np.isnan(ends), np.inf, ends),
         }
-    ).sort("subject", "admit", "discharge")
+    )
+    table = sorted_rows(table, "subject", "admit", "discharge")
     stays = Stays(*(column.to_numpy() for column in table))
     column = Column(table["discharge"].alias(discharge.name), ids.gather(stays.subject))
     column.refuse(

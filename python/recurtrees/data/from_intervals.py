@@ -14,7 +14,7 @@ from recurtrees.data.limits import MAX_EVENTS_AT_ONCE, MAX_SUBJECTS, require_at_
 from recurtrees.data.lookup import Source
 from recurtrees.data.repairs import Repairs
 from recurtrees.data.tables import Column, Frame, as_polars, read_columns
-from recurtrees.data.timeline import keys_of, run_ends, run_starts
+from recurtrees.data.timeline import keys_of, run_ends, run_starts, sorted_rows
 from recurtrees.errors import DataError
 
 
@@ -117,7 +117,7 @@ def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
     id, start = pl.col("id"), pl.col("start")
     ascends = (id > id.shift()) | ((id == id.shift()) & (start > start.shift()))
     in_order = rows.select(ascends.all()).item()
-    return _numbered(rows if in_order else rows.sort("id", "start", "stop"))
+    return _numbered(rows if in_order else sorted_rows(rows, "id", "start", "stop"))
 
 
 def _checked(rows: pl.DataFrame, labels: dict[str, str | None], repairs: Repairs) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from recurtrees.data.arrays import Flags, Floats
@@ -37,6 +38,22 @@ def run_starts(*columns: NDArray[Any]) -> Flags:
 
 def run_ends(starts: Flags) -> Flags:
     return np.roll(starts, -1)
+
+
+def sorted_rows(table: pl.DataFrame, *by: str) -> pl.DataFrame:
+    """`table.sort(by)`. Whole numbers, the usual case, sort much faster packed into one key."""
+    key, size = np.zeros(table.height, np.int64), 1.0
+    for column in (table[name] for name in by):
+        if table.is_empty() or not column.dtype.is_numeric():
+            return table.sort(by)
+        values = column.cast(pl.Float64).to_numpy()
+        finite = np.isfinite(values)
+        low, high = values.min(where=finite, initial=0), values.max(where=finite, initial=0) + 1
+        size *= high - low + 1
+        if size >= 2**53 or (np.floor(values) != values).any():
+            return table.sort(by)
+        key = key * int(high - low + 1) + (np.minimum(values, high) - low).astype(np.int64)
+    return table if (key[1:] >= key[:-1]).all() else table[np.argsort(key)]
 
 
 def ranges(first: Positions, counts: Positions) -> Positions:
