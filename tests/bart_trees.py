@@ -27,15 +27,17 @@ def quiet_fit(data, **settings):
         return rt.fit_bart(data, progress=False, **settings)
 
 
+def chosen_cuts(**cuts):
+    """Fits inside this context take the given cuts of `time`, `since` and `count`."""
+    plan, fields = fitting.plan_layout, {f"{k}_cuts": np.array(v, float) for k, v in cuts.items()}
+    return mock.patch.object(
+        fitting, "plan_layout", lambda *a, **k: replace(plan(*a, **k), **fields)
+    )
+
+
 def fit_with_cuts(data, time=(), since=(), count=(), **settings):
-    plan = fitting.plan_layout
-
-    def chosen(*args, **named):
-        cuts = {"time_cuts": time, "since_cuts": since, "count_cuts": count}
-        return replace(plan(*args, **named), **{k: np.array(v, float) for k, v in cuts.items()})
-
     with (
-        mock.patch.object(fitting, "plan_layout", chosen),
+        chosen_cuts(time=time, since=since, count=count),
         mock.patch.object(diagnostics, "WATCHED_SUBJECTS", 1),
     ):
         return quiet_fit(data, **settings).posterior

@@ -52,6 +52,7 @@ class Problem(NamedTuple):
 
 PROBLEMS = {
     "cuts in time": Problem((0, 1), time=(2, 4, 6)),
+    "many cuts": Problem(tuple(range(7)), subjects=7),
     "cuts and missing": Problem((0, 1, 2, None), time=(4,)),
     "category and missing": Problem(("a", "b", None), since=(2,)),
     "history": Problem((0, 1), since=(2,), count=(0.5,)),
@@ -142,6 +143,12 @@ def shape_statistics(trees, problem):
         name = f"variable {left.variable} in {left.bins}"
         found[f"root: {name}"] = trees.codes[trees.roots] == code
         found[f"splits: {name}"] = trees.count(trees.codes == code)
+    # Cuts crowd together under the prior, as a narrow range has few rules to choose from.
+    parents = np.flatnonzero(~trees.is_leaf)
+    for side, children in [("left", parents + 1), ("right", trees.right[parents])]:
+        gaps = np.zeros(len(trees.codes))
+        gaps[parents] = np.abs(trees.codes[parents] - trees.codes[children])
+        found[f"next cut on the {side}"] = trees.count(gaps == 1)
     return found
 
 
@@ -153,7 +160,7 @@ def partitions(trees, problem):
 
 
 def one_tree_integrals(link, scales, labels, ticks, events):
-    """[partition, moment, cell]: the integral of the prior times the likelihood times (1, f, f²)."""
+    """[partition, moment, cell]: the integrals of 1, f and f² against prior and likelihood."""
     grid = np.linspace(-12, 8, 2001)
     by_cell = log_likelihood(link, grid[:, None], ticks, events)
     totals = np.zeros((len(labels), 3, len(ticks)))
@@ -251,6 +258,7 @@ def check(name, link, count, sparse, scales):
     ("name", "sparse", "scales"),
     [
         ("cuts in time", False, ONE_SCALE),
+        ("many cuts", False, {0.3: 1.0}),
         ("cuts and missing", False, MIXTURE),
         ("category and missing", True, ONE_SCALE),
         ("history", True, MIXTURE),
