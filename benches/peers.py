@@ -57,6 +57,10 @@ class Rows(NamedTuple):
     count: int
     bounds: np.ndarray
 
+    def totals(self, p):
+        """Sums p[chain, draw, row] for each watched subject."""
+        return np.add.reduceat(p[..., : self.bounds[-1]], self.bounds[:-1], axis=2)
+
 
 @contextmanager
 def exported(data, grid):
@@ -73,8 +77,7 @@ def sample_peer(peer, link, rows, run):
     arguments = [peer, link, rows.folder, rows.bounds[-1], *run]
     subprocess.run([*COMMANDS[peer], *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
     result = np.fromfile(rows.folder / "result")
-    p = result[1:].reshape(run.chains, run.draws, -1)
-    return result[0], np.add.reduceat(p, rows.bounds[:-1], axis=2)
+    return result[0], rows.totals(result[1:].reshape(run.chains, run.draws, -1))
 
 
 def final_intensity(fit, data):
@@ -103,7 +106,7 @@ def sample_ours_capped(data, settings, simd):
 
 
 def measurement(sampler, link, seconds, finals, run):
-    row = {"sampler": sampler, "link": link, "ms": run and 1000 * seconds / run.sweeps}
+    row = {"sampler": sampler, "link": link, "ms": run and 1000 * float(seconds) / run.sweeps}
     if len(finals) > 1:
         ess, rhat = np.median(convergence.ess(finals)), np.median(convergence.rhat(finals))
         row |= {"ess": ess, "rhat": rhat, "ess_s": ess / seconds, "rough": ess < 100 or rhat > 1.05}
