@@ -86,7 +86,7 @@ def test_any_form_of_the_same_covariates_gives_the_same_predictions(model):
 
 def test_a_subject_does_not_depend_on_the_batch_or_the_threads(model):
     whole = model.predict(patients(), TIMES, threads=2)
-    for part in (patients()[7], patients()[40::9]):
+    for part in (*patients()[:8].iter_slices(1), patients()[40::9]):
         expected = whole.filter(pl.col("id").is_in(part["id"].implode()))
         assert_same(model.predict(part, TIMES, threads=1), expected)
 
