@@ -1,0 +1,178 @@
+"""One seed gives one fit, however the run is divided, stopped and resumed."""
+
+import signal
+import subprocess
+import sys
+import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+import recurtrees as rt
+from bart_trees import LINKS, quiet_fit
+from bart_twin import cohort, daily_rows, fitted
+from recurtrees import memory, storage
+
+SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
+LONG = SHORT | {"warmup": 2000, "thin": 200}
+
+
+def assert_same_draws(first, second):
+    for outcome in ("events", "deaths"):
+        ours, theirs = (getattr(fit.posterior, outcome) for fit in (first, second))
+        if ours is not None or theirs is not None:
+            assert np.array_equal(ours.rules, theirs.rules)
+            assert np.array_equal(ours.values, theirs.values)
+    assert first.traces().equals(second.traces())
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_threads_and_executors_change_nothing(link):
+    settings = SHORT | LINKS[link] | {"grid": 1}
+    alone = quiet_fit(cohort(), threads=1, **settings)
+    assert_same_draws(quiet_fit(cohort(), threads=5, **settings), alone)
+    with ThreadPoolExecutor(2) as pool:
+        assert_same_draws(quiet_fit(cohort(), executor=pool, **settings), alone)
+    assert not quiet_fit(cohort(), seed=1, **settings).traces().equals(alone.traces())
+    chains = alone.traces().filter(quantity="cohort mean", draw=0)
+    assert chains["value"].n_unique() == SHORT["chains"]
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_threads_within_one_chain_change_nothing(link):
+    data = rt.simulate.proportional(3000).data
+    settings = SHORT | LINKS[link] | {"grid": 30, "chains": 1, "warmup": 20, "draws": 4}
+    assert_same_draws(*(quiet_fit(data, threads=threads, **settings) for threads in (1, 3)))
+
+
+@pytest.mark.parametrize("saves", [1, 2, 4])
+def test_an_interrupted_fit_resumes_to_the_same_draws(saves, tmp_path, monkeypatch):
+    path, write, written = tmp_path / "fit.checkpoint", storage.write, []
+
+    def write_then_interrupt(*arguments):
+        written.append(write(*arguments))
+        if len(written) == saves:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(storage, "write", write_then_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        quiet_fit(cohort(), checkpoint=path, **SHORT)
+    resumed = quiet_fit(cohort(), checkpoint=path, threads=1, **SHORT)
+    assert_same_draws(resumed, quiet_fit(cohort(), **SHORT))
+    before = len(written)
+    assert_same_draws(quiet_fit(cohort(), checkpoint=path, **SHORT), resumed)
+    assert len(written) == before
+
+
+def start(code):
+    imports = "from bart_trees import quiet_fit; from bart_twin import cohort, fitted"
+    return subprocess.Popen(
+        [sys.executable, "-c", f"{imports}; print(flush=True); {code}"],
+        cwd=Path(__file__).parents[1],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+
+
+@cache
+def long_fit():
+    return quiet_fit(cohort(), **LONG)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_process_resumes_to_the_same_draws(stop, tmp_path):
+    path = tmp_path / "fit.checkpoint"
+    with start(f"quiet_fit(cohort(), checkpoint={str(path)!r}, **{LONG})") as process:
+        while not path.exists() and process.poll() is None:
+            time.sleep(0.002)
+        process.send_signal(stop)
+        assert process.wait() == -stop
+    assert_same_draws(quiet_fit(cohort(), checkpoint=path, **LONG), long_fit())
+
+
+@pytest.mark.parametrize(
+    "endless",
+    [
+        "quiet_fit(cohort(), warmup=10**8, segment_passes=1)",
+        "fit = fitted('ticks'); [fit.predict(cohort(), 2000, paths=1024) for _ in range(10**6)]",
+    ],
+    ids=["fit", "predict"],
+)
+def test_ctrl_c_stops_the_work(endless):
+    with start(endless) as process:
+        try:
+            process.stdout.readline()
+            time.sleep(0.7)
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=20)[1]
+        finally:
+            process.kill()
+
+
+def test_a_checkpoint_from_another_fit_is_refused(tmp_path):
+    path = tmp_path / "fit.checkpoint"
+    quiet_fit(cohort(), checkpoint=path, **SHORT)
+    kept = path.read_bytes()
+    changes = [{"seed": 1}, {"trees": 11}, {"link": "logit"}, {"grid": 9}, {"sparse": False}]
+    for change in [*changes, {"leaf_scale": 0.7}, {"chains": 2}, {"tick": 0}]:
+        with pytest.raises(rt.DataError, match="other settings"):
+            quiet_fit(cohort(), checkpoint=path, **SHORT | change)
+    for rows in (daily_rows().filter(pl.col("id") > 0), daily_rows().with_columns(-pl.col("age"))):
+        with pytest.raises(rt.DataError, match="other data"):
+            quiet_fit(cohort(rows), checkpoint=path, **SHORT)
+    assert path.read_bytes() == kept
+
+
+def test_another_file_is_not_taken_for_a_checkpoint(tmp_path):
+    fitted("ticks").save(tmp_path / "fit.rt")
+    (tmp_path / "notes.txt").write_text("Keep this.")
+    for path in tmp_path.iterdir():
+        kept = path.read_bytes()
+        with pytest.raises(rt.DataError):
+            quiet_fit(cohort(), checkpoint=path, **SHORT)
+        assert path.read_bytes() == kept
+
+
+@pytest.mark.parametrize("link", ["cloglog", "probit"])
+def test_an_interval_cut_in_two_gives_the_same_fit(link):
+    rows, middle = daily_rows(), pl.col("start") + 0.37
+    halves = [rows.with_columns(stop=middle, event=0, death=False), rows.with_columns(start=middle)]
+    cut = cohort(pl.concat(halves, how="vertical_relaxed"))
+    assert_same_draws(*(quiet_fit(data, link=link, **SHORT) for data in (cut, cohort())))
+
+
+def test_only_a_run_that_has_not_converged_warns():
+    with pytest.warns(rt.ConvergenceWarning, match="R-hat.*Refit with"):
+        rt.fit_bart(cohort(), **SHORT, progress=False)
+    with warnings.catch_warnings(action="error"):
+        fit = rt.fit_bart(cohort(), **SHORT | {"warmup": 500, "draws": 300, "thin": 10})
+    assert fit.diagnostics()["rhat"].median() < 1.05
+
+
+def test_a_job_that_cannot_fit_in_memory_is_refused(monkeypatch):
+    fit, data = fitted("ticks"), cohort(daily_rows(150))
+    monkeypatch.setattr(memory, "available", lambda: 2**24)
+    with pytest.raises(rt.DataError, match=r"memory.*`draws`"):
+        quiet_fit(data, draws=100_000, thin=1)
+    with pytest.raises(rt.DataError, match=r"memory.*`grid`"):
+        quiet_fit(data, link="probit", grid=0.002, **SHORT)
+    for call in (fit.cumulative_intensity, fit.incidence, fit.predict):
+        with pytest.raises(rt.DataError, match=r"memory.*fewer"):
+            call(data, np.arange(9000))
+
+
+def test_arviz_reads_the_traces():
+    from arviz_stats.base import array_stats
+
+    fit = quiet_fit(cohort(), **SHORT)
+    tree, table = fit.to_arviz(), fit.diagnostics()
+    values = tree.posterior["cumulative_intensity"]
+    assert list(values["quantity"].values) == table["quantity"].to_list()
+    traces = fit.traces().filter(quantity="subject 3").sort("chain", "draw")
+    assert np.array_equal(values.sel(quantity="subject 3").values.ravel(), traces["value"])
+    np.testing.assert_allclose(array_stats.rhat(values.values, 0, 1), table["rhat"])
