@@ -14,7 +14,7 @@ MAX_SWEEPS = 1_000_000_000
 DEFAULT_LEAF_SCALES: Mapping[str, Mapping[float, float]] = {
     "probit": {1.5: 1.0},
     "logit": {3.0: 1.0},
-    "cloglog": {3.0: 1.0},
+    "cloglog": {0.6: 0.7, 1.8: 0.17, 5.4: 0.09, 15.0: 0.04},
 }
 
 
