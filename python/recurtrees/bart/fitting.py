@@ -96,7 +96,7 @@ def fit_bart(
     layout = plan_layout(data, cohort, link, grid, tick, max_cuts, cuts)
     rows = estimated_rows(layout, cohort)
     schedule = checked_schedule(
-        default_schedule(link, rows),
+        default_schedule(link, rows, float(np.mean(layout.on_rows))),
         warmup=warmup,
         draws=draws,
         thin=thin,

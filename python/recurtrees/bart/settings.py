@@ -14,7 +14,7 @@ MAX_SWEEPS = 1_000_000_000
 DEFAULT_LEAF_SCALES: Mapping[str, Mapping[float, float]] = {
     "probit": {1.5: 1.0},
     "logit": {3.0: 1.0},
-    "cloglog": {0.6: 0.7, 1.8: 0.17, 5.4: 0.09, 15.0: 0.04},
+    "cloglog": {0.8: 0.7, 2.5: 0.18, 8.0: 0.12},
 }
 
 
@@ -45,10 +45,20 @@ class Schedule(NamedTuple):
     segment_passes: int
 
 
-def default_schedule(link: str, rows: int) -> Schedule:
-    if link != "cloglog":
-        return Schedule(warmup=5000, draws=500, thin=100, segment_passes=1)
-    return Schedule(warmup=1000, draws=500, thin=10, segment_passes=2)
+def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
+    """Long enough for an ESS of 1,000 on small cohorts, and shorter as sweeps get dearer.
+
+    `row_share` is the share of the variables that are stored on rows. Their trees move once a
+    sweep, however many passes the segments get.
+    """
+    shortening = min(1.0, (50_000 / rows) ** 0.35)
+    draws = 500 if rows < 3_000_000 else 300 if rows < 20_000_000 else 200
+    if link == "cloglog":
+        thin = max(1, round(min(3 + 50 * row_share, 20) * shortening))
+        passes = 2 if row_share > 0.25 and rows < 200_000 else 4 if rows < 200_000 else 6
+        return Schedule(250 + 60 * thin, draws, thin, passes)
+    thin = max(1, round((60 if link == "probit" else 30) * shortening))
+    return Schedule(500 + 60 * thin, draws, thin, 1)
 
 
 def checked_schedule(default: Schedule, **given: int | None) -> Schedule:

@@ -8,6 +8,7 @@ import polars as pl
 
 from recurtrees import memory
 from recurtrees.data.arrays import Floats
+from recurtrees.data.columns import match_training
 from recurtrees.errors import DataError, warn
 
 MAX_TERMS = 1000
@@ -37,6 +38,7 @@ class Coding:
 
     def read(self, values: pl.Series) -> pl.Series:
         """The values as in training, with null for an unseen level."""
+        values = match_training(values, self.levels)
         if self.levels is not None:
             return values.cast(pl.String).cast(pl.Enum(self.levels), strict=False)
         if values.dtype in (pl.Enum, pl.Categorical) and values.count():
@@ -82,7 +84,7 @@ class Terms:
         )
         columns = zip(_columns(self.codings, rows), self.centre, self.scale, strict=True)
         standardised = [
-            (pl.lit(column).cast(pl.Float64) / scale - centre / scale).alias(str(index))
+            (pl.lit(column).cast(pl.Float64) * (1 / scale) - centre / scale).alias(str(index))
             for index, (column, centre, scale) in enumerate(columns)
         ]
         return pl.select(standardised).to_numpy(order="c")

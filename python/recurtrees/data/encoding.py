@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from recurtrees.data.arrays import BinnedArrays, Bins, Floats, subject_offsets
+from recurtrees.data.columns import match_training
 from recurtrees.data.event_data import Covariate, EventData
 from recurtrees.errors import DataError, warn
 
@@ -31,6 +32,7 @@ class Variable:
 
     def encode(self, values: pl.Series) -> tuple[Bins, int]:
         """The bins, and how many values were of a kind that training never showed."""
+        values = match_training(values, self.levels)
         absent = values.is_null().to_numpy()
         if self.levels is not None:
             bins = _level_bins(values, self.levels)

@@ -14,6 +14,19 @@ use crate::trees::{Split, Tally};
 /// Words handled together. They stay in the first-level cache, and their `f32` sums stay precise.
 const TILE: usize = 64;
 
+/// Compiles `body` for each listed value of `count`, so that loops over cells are unrolled.
+macro_rules! with_constant {
+    ($count:expr, $name:ident in [$($value:literal),*], $body:expr, $otherwise:expr) => {
+        match $count {
+            $($value => {
+                const $name: usize = $value;
+                $body
+            })*
+            _ => $otherwise,
+        }
+    };
+}
+
 /// How a change acts on a unit's value.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Action {
@@ -57,26 +70,33 @@ impl Field {
         for tile in tiles(words) {
             let total = self.update(simd, units, action, changes, tile.clone());
             self.divide(simd, block, level, splits, tile.clone());
-            let mut rest = f64::from(total);
-            for (cell, tally) in self.tallies.iter_mut().enumerate() {
-                let masks = &self.masks[cell * words..][tile.clone()];
-                let mut count = 0;
-                for (digit, plane) in units.count_planes.iter().enumerate() {
-                    let mut ones = 0;
-                    for (mask, bits) in masks.iter().zip(&plane[tile.clone()]) {
-                        ones += u64::from((mask & bits).count_ones());
-                    }
-                    count += ones << digit;
-                }
-                let sum = match cell == splits.len() {
-                    true => rest,
-                    false => masked_sum(simd, &self.values[tile.clone()], masks).into(),
-                };
-                rest -= sum;
-                *tally += Tally {
-                    count: count as f64,
-                    sum,
-                };
+            self.tally(simd, units, total, tile);
+        }
+    }
+
+    #[inline(always)]
+    fn tally<S: Lanes>(&mut self, simd: S, units: &Units, total: f32, tile: Range<usize>) {
+        let (words, values) = (self.values.len(), &self.values[tile.clone()]);
+        let masks = |cell: usize| &self.masks[cell * words..][tile.clone()];
+        for (cell, tally) in self.tallies.iter_mut().enumerate() {
+            tally.count += units.count(masks(cell), tile.start) as f64;
+        }
+        // The last cell has whatever the others leave of the total.
+        let (last, earlier) = self
+            .tallies
+            .split_last_mut()
+            .expect("there is always a cell");
+        last.sum += f64::from(total);
+        for (group, tallies) in earlier.chunks_mut(3).enumerate() {
+            let sums = with_constant!(tallies.len(), N in [1, 2, 3], {
+                let mut sums = [0.0; 3];
+                let masks = std::array::from_fn(|cell| masks(3 * group + cell));
+                sums[..N].copy_from_slice(&masked_sums::<S, N>(simd, values, masks));
+                sums
+            }, unreachable!());
+            for (tally, sum) in tallies.iter_mut().zip(sums) {
+                tally.sum += f64::from(sum);
+                last.sum -= f64::from(sum);
             }
         }
     }
@@ -188,36 +208,49 @@ impl Field {
         tile: Range<usize>,
         act: impl Fn(S::f32s, S::f32s, usize) -> S::f32s,
     ) -> f32 {
-        let (words, vectors) = (self.values.len(), WORD / S::F32_LANES);
+        let (words, first) = (self.values.len(), tile.start);
         let (&last, earlier) = changes.split_last().expect("there is always a cell");
-        let mut totals = [simd.splat_f32s(0.0); 4];
-        for (word, values) in tile.clone().zip(&mut self.values[tile]) {
-            let fours: &mut [[S::f32s; 4]] = cast_slice_mut(std::slice::from_mut(values));
-            for (group, four) in fours.iter_mut().enumerate() {
-                let mut chosen = [simd.splat_f32s(last); 4];
-                for (cell, &change) in earlier.iter().enumerate() {
-                    let (mask, change) =
-                        (&self.masks[cell * words + word], simd.splat_f32s(change));
-                    for (index, chosen) in chosen.iter_mut().enumerate() {
-                        *chosen = simd.select_f32s(
-                            simd.vector_mask(mask, 4 * group + index),
-                            change,
-                            *chosen,
-                        );
-                    }
-                }
-                for index in 0..4 {
-                    four[index] = act(
-                        four[index],
-                        chosen[index],
-                        word * vectors + 4 * group + index,
-                    );
-                    totals[index] = simd.add_f32s(totals[index], four[index]);
+        let masks = |cell: usize| &self.masks[cell * words..][tile.clone()];
+        let values = &mut self.values[tile.clone()];
+        with_constant!(earlier.len(), N in [0, 1, 2, 3, 4], {
+            let cells: [_; N] = std::array::from_fn(|cell| (masks(cell), earlier[cell]));
+            apply_cells(simd, values, first, last, || cells, act)
+        }, {
+            let cells = || earlier.iter().enumerate().map(|(cell, &change)| (masks(cell), change));
+            apply_cells(simd, values, first, last, cells, act)
+        })
+    }
+}
+
+/// `cells` gives each cell's masks and change. Units in none of them take `last`.
+#[inline(always)]
+fn apply_cells<'a, S: Lanes, Cells: IntoIterator<Item = (&'a [u64], f32)>>(
+    simd: S,
+    values: &mut [Word],
+    first_word: usize,
+    last: f32,
+    cells: impl Fn() -> Cells,
+    act: impl Fn(S::f32s, S::f32s, usize) -> S::f32s,
+) -> f32 {
+    let mut total = [simd.splat_f32s(0.0); 2];
+    for (word, values) in values.iter_mut().enumerate() {
+        let fours: &mut [[S::f32s; 4]] = cast_slice_mut(std::slice::from_mut(values));
+        for (group, four) in fours.iter_mut().enumerate() {
+            let mut chosen = [simd.splat_f32s(last); 4];
+            for (masks, change) in cells() {
+                for (index, chosen) in chosen.iter_mut().enumerate() {
+                    let mask = simd.vector_mask(&masks[word], 4 * group + index);
+                    *chosen = simd.select_f32s(mask, simd.splat_f32s(change), *chosen);
                 }
             }
+            for index in 0..4 {
+                let vector = (first_word + word) * (WORD / S::F32_LANES) + 4 * group + index;
+                four[index] = act(four[index], chosen[index], vector);
+                total[index % 2] = simd.add_f32s(total[index % 2], four[index]);
+            }
         }
-        sum_of_four(simd, totals)
     }
+    simd.reduce_sum_f32s(simd.add_f32s(total[0], total[1]))
 }
 
 #[inline(always)]
@@ -226,22 +259,22 @@ fn tiles(words: usize) -> impl Iterator<Item = Range<usize>> {
 }
 
 #[inline(always)]
-fn sum_of_four<S: Lanes>(simd: S, [a, b, c, d]: [S::f32s; 4]) -> f32 {
-    simd.reduce_sum_f32s(simd.add_f32s(simd.add_f32s(a, b), simd.add_f32s(c, d)))
-}
-
-#[inline(always)]
-fn masked_sum<S: Lanes>(simd: S, values: &[Word], masks: &[u64]) -> f32 {
-    let zero = simd.splat_f32s(0.0);
-    let mut sums = [zero; 4];
-    for (word, mask) in values.iter().zip(masks) {
-        let vectors: &[S::f32s] = cast_slice(std::slice::from_ref(word));
-        for (index, &vector) in vectors.iter().enumerate() {
-            let selected = simd.select_f32s(simd.vector_mask(mask, index), vector, zero);
-            sums[index % 4] = simd.add_f32s(sums[index % 4], selected);
+fn masked_sums<S: Lanes, const N: usize>(simd: S, values: &[Word], masks: [&[u64]; N]) -> [f32; N] {
+    let mut sums = [[simd.splat_f32s(0.0); 4]; N];
+    for (word, values) in values.iter().enumerate() {
+        let vectors: &[S::f32s] = cast_slice(std::slice::from_ref(values));
+        for (sums, masks) in sums.iter_mut().zip(masks) {
+            for (index, &vector) in vectors.iter().enumerate() {
+                let mask = simd.vector_mask(&masks[word], index);
+                sums[index % 4] = simd.add_where(mask, sums[index % 4], vector);
+            }
         }
     }
-    sum_of_four(simd, sums)
+    let mut totals = [0.0; N];
+    for (total, [a, b, c, d]) in totals.iter_mut().zip(sums) {
+        *total = simd.reduce_sum_f32s(simd.add_f32s(simd.add_f32s(a, b), simd.add_f32s(c, d)));
+    }
+    totals
 }
 
 /// Visits each vector that holds some of `rows`, with the mask of those rows.
@@ -274,7 +307,7 @@ fn gather_with<S: Lanes>(simd: S, block: &Block, rows: &[Word], segments: &mut [
             rows,
             #[inline(always)]
             |vector, mask| {
-                sum = simd.add_f32s(sum, simd.select_f32s(mask, vectors[vector], zero));
+                sum = simd.add_where(mask, sum, vectors[vector]);
             },
         );
         *total = simd.reduce_sum_f32s(sum);

@@ -28,8 +28,18 @@ pub struct Units {
 }
 
 impl Units {
-    pub fn words(&self) -> usize {
-        self.len.div_ceil(WORD)
+    /// The total count of the units in `masks`, which begin at `first_word`.
+    #[inline(always)]
+    pub fn count(&self, masks: &[u64], first_word: usize) -> u64 {
+        let mut count = 0;
+        for (digit, plane) in self.count_planes.iter().enumerate() {
+            let mut ones = 0;
+            for (mask, bits) in masks.iter().zip(&plane[first_word..]) {
+                ones += u64::from((mask & bits).count_ones());
+            }
+            count += ones << digit;
+        }
+        count
     }
 
     pub fn set_counts(&mut self, counts: &[u32]) {

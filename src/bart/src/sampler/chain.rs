@@ -182,7 +182,10 @@ impl Sampler {
         for _ in 0..self.schedule.segment_passes {
             monitor.check()?;
             ensemble.sweep(workspace, random);
-            ensemble.update_scales(random);
+            if self.prior.leaf_sds.len() > 1 {
+                ensemble.exchange_levels(random);
+                ensemble.update_scales(random);
+            }
             if sparse {
                 ensemble.update_variable_weights(random);
             }

@@ -1,7 +1,7 @@
 //! Bayesian backfitting: one Metropolis-Hastings move and one draw of the leaves, tree by tree.
 
 use rand::RngExt;
-use rand_distr::Exp1;
+use rand_distr::{Exp1, StandardNormal};
 use recurtrees_core::Stream;
 
 use crate::trees::{
@@ -37,6 +37,9 @@ pub struct Ensemble {
     family: Family,
     /// With the log of its chance.
     leaf_priors: Vec<(LeafPrior, f64)>,
+    /// A tree's mean number of moves in a sweep, by scale. Trees with large leaves carry the
+    /// signal and move least readily, so they get more.
+    visits: Vec<f64>,
     path: Path,
     proposed: Tree,
     partition: Partition,
@@ -48,12 +51,22 @@ pub struct Ensemble {
 impl Ensemble {
     pub fn stumps(prior: &Prior, family: Family, domains: &[Domain]) -> Self {
         let leaf_prior = |&(sd, chance): &(f64, f64)| (LeafPrior::new(family, sd), chance.ln());
+        let mean_root: f64 = prior
+            .leaf_sds
+            .iter()
+            .map(|(sd, chance)| chance * sd.sqrt())
+            .sum();
         Self {
             trees: vec![Tree::default(); prior.trees],
             scales: vec![(prior.leaf_sds.len() / 2) as u8; prior.trees],
             tree_prior: TreePrior::new(prior.base, prior.power, VariableWeights::equal(domains)),
             family,
             leaf_priors: prior.leaf_sds.iter().map(leaf_prior).collect(),
+            visits: prior
+                .leaf_sds
+                .iter()
+                .map(|(sd, _)| sd.sqrt() / mean_root)
+                .collect(),
             path: Path::new(domains.to_vec()),
             proposed: Tree::default(),
             partition: Partition::default(),
@@ -64,7 +77,10 @@ impl Ensemble {
 
     pub fn sweep(&mut self, surface: &mut impl Surface, random: &mut Stream) {
         for index in 0..self.trees.len() {
-            self.update_tree(index, surface, random);
+            let visits = self.visits[usize::from(self.scales[index])] + random.random::<f64>();
+            for _ in 0..visits as usize {
+                self.update_tree(index, surface, random);
+            }
         }
         if !self.changes.is_empty() {
             surface.update_and_tally(&self.changes, &[]);
@@ -101,6 +117,36 @@ impl Ensemble {
         }
     }
 
+    /// Adds a constant to one tree and takes it from another, which leaves f as it is. The data
+    /// pin each tree down given the others, so without this a tree's level, and with it its
+    /// scale, would move only in tiny steps.
+    pub fn exchange_levels(&mut self, random: &mut Stream) {
+        for first in 0..self.trees.len() {
+            let second = random.random_range(0..self.trees.len());
+            let Ok([up, down]) = self.trees.get_disjoint_mut([first, second]) else {
+                continue;
+            };
+            let priors =
+                [first, second].map(|tree| &self.leaf_priors[usize::from(self.scales[tree])].0);
+            let log_density = |shift: f32| {
+                let raised = up
+                    .leaf_values()
+                    .map(|value| priors[0].log_density(value + shift));
+                let lowered = down
+                    .leaf_values()
+                    .map(|value| priors[1].log_density(value - shift));
+                raised.chain(lowered).sum::<f64>()
+            };
+            let precision = priors[0].precision * up.leaves() as f64
+                + priors[1].precision * down.leaves() as f64;
+            let shift = (2.0 * random.sample::<f64, _>(StandardNormal) / precision.sqrt()) as f32;
+            if accepts(log_density(shift) - log_density(0.0), random) {
+                up.nodes.iter_mut().for_each(|node| node.value += shift);
+                down.nodes.iter_mut().for_each(|node| node.value -= shift);
+            }
+        }
+    }
+
     fn update_tree(&mut self, index: usize, surface: &mut impl Surface, random: &mut Stream) {
         let (old, new, path) = (&self.trees[index], &mut self.proposed, &mut self.path);
         let proposal = propose(old, new, &self.tree_prior, path, random);
@@ -121,8 +167,7 @@ impl Ensemble {
         self.tally_leaves(index, surface);
 
         let prior = self.leaf_priors[usize::from(self.scales[index])].0;
-        let moves =
-            odds > 0.0 && accepts(odds.ln() + self.log_evidence_ratio(index, &prior), random);
+        let moves = odds > 0.0 && accepts(odds.ln() + self.log_evidence_ratio(&prior), random);
         self.redraw_leaves(index, moves, &prior, random);
     }
 
@@ -144,19 +189,24 @@ impl Ensemble {
         }
     }
 
-    fn log_evidence_ratio(&self, index: usize, prior: &LeafPrior) -> f64 {
-        let log_evidence = |tree: &Tree, tallies: &[Tally]| {
-            let leaves = tree
-                .nodes
-                .iter()
-                .zip(tallies)
-                .filter(|(node, _)| node.is_leaf());
-            leaves
-                .map(|(_, &tally)| prior.log_evidence(tally))
-                .sum::<f64>()
+    fn log_evidence_ratio(&self, prior: &LeafPrior) -> f64 {
+        let [mut old, mut new] = self.leaf_tallies.each_ref().map(Vec::as_slice);
+        // Leaves that the move left alone cancel. Branches and empty leaves have no evidence.
+        while let ([a, old_rest @ ..], [b, new_rest @ ..]) = (old, new)
+            && a == b
+        {
+            (old, new) = (old_rest, new_rest);
+        }
+        while let ([old_rest @ .., a], [new_rest @ .., b]) = (old, new)
+            && a == b
+        {
+            (old, new) = (old_rest, new_rest);
+        }
+        let log_evidence = |tallies: &[Tally]| {
+            let filled = tallies.iter().filter(|&&tally| tally != Tally::default());
+            filled.map(|&tally| prior.log_evidence(tally)).sum::<f64>()
         };
-        log_evidence(&self.proposed, &self.leaf_tallies[1])
-            - log_evidence(&self.trees[index], &self.leaf_tallies[0])
+        log_evidence(new) - log_evidence(old)
     }
 
     /// Replaces the tree by its proposal or by itself, with new leaves, and notes the changes

@@ -38,6 +38,11 @@ pub trait Lanes: Simd {
         deposited
     }
 
+    #[inline(always)]
+    fn add_where(self, mask: Self::m32s, sum: Self::f32s, term: Self::f32s) -> Self::f32s {
+        self.add_f32s(sum, self.and_f32s(pulp::cast(mask), term))
+    }
+
     /// The mask of one word's vector number `index`.
     #[inline(always)]
     fn vector_mask(self, word: &u64, index: usize) -> Self::m32s {
@@ -123,6 +128,11 @@ mod x86 {
         #[inline(always)]
         fn lane_mask(self, bits: u64) -> Self::m32s {
             b16(bits as u16)
+        }
+
+        #[inline(always)]
+        fn add_where(self, mask: Self::m32s, sum: Self::f32s, term: Self::f32s) -> Self::f32s {
+            self.select_f32s(mask, self.add_f32s(sum, term), sum)
         }
 
         #[inline(always)]

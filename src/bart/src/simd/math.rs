@@ -6,7 +6,7 @@ use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
     let mut value = coefficients[N - 1];
     for index in (0..N - 1).rev() {
-        value = value * x + coefficients[index];
+        value = value.mul_add(x, coefficients[index]);
     }
     value
 }

@@ -80,6 +80,13 @@ pub static CHOSEN: LazyLock<(&str, InstructionSet)> = LazyLock::new(|| {
         .expect("the portable set is always supported")
 });
 
+/// The `FnOnce` bound matters: a closure inferred to be `FnMut` is called through a shim, which
+/// need not be inlined and then leaves the body compiled without the instruction set.
+#[inline(always)]
+pub fn run_with<S: pulp::Simd, T>(simd: S, body: impl FnOnce() -> T) -> T {
+    simd.vectorize(body)
+}
+
 /// Compiles the body for each instruction set and runs the chosen one. Whatever the body calls
 /// must be `#[inline(always)]`, or it is compiled without the set.
 macro_rules! vectorized {
@@ -100,7 +107,7 @@ macro_rules! vectorized {
     }};
     (@run $set:ident, $simd:pat_param, $body:expr) => {{
         let $simd = $set;
-        pulp::Simd::vectorize($set, #[inline(always)] || $body)
+        $crate::simd::run_with($set, #[inline(always)] || $body)
     }};
 }
 pub(crate) use vectorized;

@@ -1,15 +1,14 @@
 //! Conjugate leaves: their evidence and their draws.
 
-use libm::lgamma;
 use rand::RngExt;
 use rand_distr::StandardNormal;
 use recurtrees_core::Stream;
 
-use super::sparsity::log_gamma_draw;
+use super::gamma::{digamma_trigamma, lgamma, log_gamma_draw};
 
 /// All that a leaf needs from its units: (observations, Σ residual) for a Normal leaf, and
 /// (events, Σ exposure × e^f) for a log-linear one.
-#[derive(Clone, Copy, Default, Debug)]
+#[derive(Clone, Copy, Default, PartialEq, Debug)]
 pub struct Tally {
     pub count: f64,
     pub sum: f64,
@@ -57,7 +56,7 @@ impl Family {
 #[derive(Clone, Copy)]
 pub struct LeafPrior {
     family: Family,
-    precision: f64,
+    pub precision: f64,
     /// e^leaf ~ Gamma(shape, rate).
     shape: f64,
     rate: f64,
@@ -100,7 +99,7 @@ impl LeafPrior {
             let noise: f64 = random.sample(StandardNormal);
             return ((sum + noise * precision.sqrt()) / precision) as f32;
         }
-        (log_gamma_draw(self.shape + count, random) - (self.rate + sum).ln()) as f32
+        log_gamma_draw(self.shape + count, self.rate + sum, random) as f32
     }
 
     fn normal_log_density(&self, value: f32) -> f64 {
@@ -122,17 +121,4 @@ impl LeafPrior {
     pub fn log_correction(&self, value: f32) -> f64 {
         self.normal_log_density(value) - self.log_gamma_log_density(value)
     }
-}
-
-/// ψ(x) and ψ′(x), by recurrence up to where their asymptotic series hold.
-fn digamma_trigamma(x: f64) -> (f64, f64) {
-    if x < 30.0 {
-        let (digamma, trigamma) = digamma_trigamma(x + 1.0);
-        return (digamma - 1.0 / x, trigamma + 1.0 / (x * x));
-    }
-    let r = x.recip();
-    (
-        x.ln() - r / 2.0 - r.powi(2) / 12.0 + r.powi(4) / 120.0,
-        r + r.powi(2) / 2.0 + r.powi(3) / 6.0 - r.powi(5) / 30.0,
-    )
 }

@@ -1,5 +1,6 @@
 //! Trees, their prior and their Metropolis-Hastings moves. Nothing here touches the data.
 
+mod gamma;
 mod leaves;
 mod moves;
 mod partition;

@@ -1,10 +1,10 @@
 //! The chance of splitting on each variable, with Linero's (2018) Dirichlet prior.
 
-use libm::lgamma;
 use rand::RngExt;
-use rand_distr::{Distribution, Exp1, Gamma, StandardNormal};
+use rand_distr::{Exp1, StandardNormal};
 use recurtrees_core::Stream;
 
+use super::gamma::{lgamma, log_gamma_draw};
 use super::{Domain, Path, Tree};
 
 /// Keeps a weight's reciprocal finite.
@@ -127,7 +127,7 @@ impl VariableWeights {
                 }
             }
         }
-        let log_total = log_gamma_draw(self.concentration, random);
+        let log_total = log_gamma_draw(self.concentration, 1.0, random);
         let log_rate = |wait: f64| softplus((common_waiting + wait).ln() - log_total);
         let mut posterior: Vec<(usize, f64, f64)> = (0..splits.len())
             .filter(|&variable| self.weights[variable] > 0.0)
@@ -137,7 +137,7 @@ impl VariableWeights {
 
         let shape = self.concentration / self.splittable as f64;
         for (_, count, log_value) in &mut posterior {
-            *log_value = log_gamma_draw(shape + *count, random) - *log_value;
+            *log_value = log_gamma_draw(shape + *count, 1.0, random) - *log_value;
         }
         let largest = posterior
             .iter()
@@ -176,15 +176,4 @@ impl VariableWeights {
 
 fn softplus(x: f64) -> f64 {
     x.max(0.0) + (-x.abs()).exp().ln_1p()
-}
-
-/// The log of a Gamma(shape, 1) draw, which stays finite for tiny shapes.
-pub fn log_gamma_draw(shape: f64, random: &mut Stream) -> f64 {
-    if shape < 1.0 {
-        return log_gamma_draw(shape + 1.0, random) - random.sample::<f64, _>(Exp1) / shape;
-    }
-    Gamma::new(shape, 1.0)
-        .expect("shapes are positive")
-        .sample(random)
-        .ln()
 }
