@@ -94,10 +94,10 @@ def calibration(subjects):
 
 
 def simulation_error(fit, data, horizon, at, **settings):
-    """Against the same draws with 256 paths: the root mean square relative error of the means,
+    """Against the same draws with 1,024 paths: the root mean square relative error of the means,
     and the mean ratio of the intervals' widths."""
-    exact = fit.forecast(data, horizon, at, paths=256, seed=99, **QUIET)
-    runs = [fit.forecast(data, horizon, at, seed=seed, **QUIET, **settings) for seed in range(4)]
+    exact = fit.forecast(data, horizon, at, paths=1024, seed=99, **QUIET)
+    runs = [fit.forecast(data, horizon, at, seed=seed, **QUIET, **settings) for seed in range(8)]
     errors = [run["mean"] / exact["mean"] - 1 for run in runs]
     widths = [(run["upper"] - run["lower"]) / (exact["upper"] - exact["lower"]) for run in runs]
     return root_mean_square(errors), np.mean(widths)

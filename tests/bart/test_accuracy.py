@@ -45,7 +45,7 @@ def test_simulation_noise_is_small_and_does_not_widen_intervals(model, new_subje
 
 def test_the_proportional_simulation_gives_up_its_effects():
     simulation = rt.simulate.proportional(2500, seed=0)
-    fit = quiet_fit(simulation.data, **SHORT | {"warmup": 1000})
+    fit = quiet_fit(simulation.data, chains=4, warmup=1000, draws=100, thin=10, segment_passes=2)
     x11, x12, truth = bench.relative_intensities(fit, simulation)
     assert x11["mean"].mean() == pytest.approx(truth, rel=0.15)
     assert x12["lower"].max() <= 1 <= x12["upper"].min()

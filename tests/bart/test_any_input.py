@@ -15,6 +15,7 @@ from recurtrees import testing
 
 pytestmark = pytest.mark.filterwarnings("ignore::recurtrees.errors.DataWarning")
 SHORT = {"trees": 4, "chains": 2, "warmup": 30, "draws": 4, "thin": 1, "segment_passes": 1}
+NOT_SETTINGS = {"checkpoint", "progress"}
 ODD = [None, -1, 0, 1, 0.5, 1e-300, 1e15, 1e300, np.nan, np.inf, "a", [], [3, 1], {}, {1: 0}, True]
 
 
@@ -72,29 +73,7 @@ def test_any_cohort(data, other, link, leaf_scale, grid_share):
             assert frame["p_death"].is_between(0, 1).all()
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "link",
-        "trees",
-        "chains",
-        "warmup",
-        "draws",
-        "thin",
-        "segment_passes",
-        "sparse",
-        "leaf_scale",
-        "base",
-        "power",
-        "max_cuts",
-        "cuts",
-        "grid",
-        "tick",
-        "missing",
-        "seed",
-        "threads",
-    ],
-)
+@pytest.mark.parametrize("name", sorted(rt.fit_bart.__kwdefaults__.keys() - NOT_SETTINGS))
 def test_any_setting(name):
     for value in ODD:
         if value is not None or name not in SHORT:

@@ -17,6 +17,7 @@ from recurtrees.errors import DataError
 from recurtrees.runtime import job
 
 MAX_FOLLOWED_EVENTS = 128
+BYTES_PER_PATH = 520
 
 
 class History(NamedTuple):
@@ -97,6 +98,12 @@ class Forecaster:
         return frame.select("id", "mean", "lower", "upper", "p_event", "p_death")
 
     def _simulation(self, data: EventData, history: History, horizons: Floats) -> Simulation:
+        draws = self.posterior.settings.chains * len(self.posterior.kept_draws(self.samples))
+        memory.require(
+            BYTES_PER_PATH * draws * self.paths,
+            f"Simulating {self.paths:,} paths for each of {draws:,} draws",
+            "Ask for fewer `paths` or `samples`.",
+        )
         variables = self.posterior.variables
         bins = np.empty((data.subjects.height, len(variables)), np.uint8)
         known = data.covariates_after(history.time)

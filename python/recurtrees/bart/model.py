@@ -34,7 +34,7 @@ from recurtrees.fit import Fit
 from recurtrees.profiles import ProfileLike
 from recurtrees.summaries import summary_frame
 
-SAMPLES, PATHS = 200, 4
+SAMPLES = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,7 +161,7 @@ class BartFit(Fit, Effects):
         times: Times,
         *,
         samples: int = SAMPLES,
-        paths: int = PATHS,
+        paths: int = 4,
         seed: int = 0,
         threads: int | None = None,
         executor: Executor | None = None,
@@ -169,7 +169,8 @@ class BartFit(Fit, Effects):
     ) -> pl.DataFrame:
         """id, time, mean: expected events from time zero, with the covariates held as at entry.
 
-        Events, stays and death are simulated on `paths` paths for each of `samples` draws.
+        Events, stays and death are simulated for each of `samples` draws, on up to `paths` paths:
+        fewer for a subject who is unlikely to have any event.
         """
         forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
         work = partial(forecaster.from_time_zero, sorted_times(times))
@@ -184,7 +185,7 @@ class BartFit(Fit, Effects):
         level: float = 0.95,
         draws: bool = False,
         samples: int = SAMPLES,
-        paths: int = PATHS,
+        paths: int = 16,
         seed: int = 0,
         threads: int | None = None,
         executor: Executor | None = None,

@@ -2,28 +2,29 @@
 //!
 //! The chance of a path's next event is integrated exactly. Only its time and its stay are drawn,
 //! given that it happens, and the path carries that chance on as a weight. The result is smooth in
-//! f and far less noisy than a count of simulated events.
+//! f and far less noisy than a count of simulated events. The paths of a block of subjects move in
+//! step, one event at a time, and those still going are packed into the lanes of vectors.
 
-mod hazards;
 mod numbers;
 mod paths;
 mod stays;
+mod survey;
+mod terms;
 
-use std::ops::Range;
-
-use hazards::Dynamics;
 use numbers::Numbers;
 use paths::Simulator;
 use rayon::prelude::*;
 use recurtrees_core::{Monitor, Result};
 pub use stays::Stays;
+use terms::Dynamics;
 
-use crate::posterior::{Posterior, Reduction, in_tasks};
+use crate::posterior::{Posterior, Reduction};
+use crate::simd::WORD;
 
-/// Subjects simulated together, draw by draw, while that draw's trees are in the cache.
-const BLOCK_SUBJECTS: usize = 128;
+/// Subjects simulated together: enough to fill the lanes when few paths are still going.
+const BLOCK_SUBJECTS: usize = 1024;
 /// Posterior draws that share their random numbers when an interval is wanted.
-const GROUP: usize = 8;
+const GROUP: usize = 4;
 
 /// What is known of each subject at the start.
 #[derive(Clone, Copy)]
@@ -48,6 +49,7 @@ pub struct Forecast<'a> {
     pub starts: Starts<'a>,
     /// Ascending, and counted from each subject's start.
     pub horizons: &'a [f64],
+    /// The most that a subject gets under each draw.
     pub paths: usize,
     pub seed: u64,
 }
@@ -57,21 +59,14 @@ impl Forecast<'_> {
     pub fn means(&self, monitor: &Monitor) -> Result<Vec<f64>> {
         let dynamics = self.dynamics();
         let numbers = Numbers::new(self.seed, dynamics.len(), self.paths);
-        let width = self.horizons.len();
-        self.in_blocks(monitor, |subjects, simulator, out| {
-            let mut means = vec![0.0; subjects.len() * width];
+        self.in_blocks(&dynamics, &numbers, monitor, |subjects, mut simulator| {
+            let mut means = vec![0.0; subjects * self.horizons.len()];
             for (draw, dynamics) in dynamics.iter().enumerate() {
-                for (subject, means) in subjects.clone().zip(means.chunks_mut(width)) {
-                    monitor.check()?;
-                    let outcome = simulator.run(dynamics, subject, numbers.set(draw))?;
-                    means
-                        .iter_mut()
-                        .zip(&outcome.events)
-                        .for_each(|(mean, &events)| *mean += f64::from(events));
-                }
+                let outcomes = simulator.run(dynamics, numbers.set(draw))?;
+                add(&mut means, &outcomes.events);
             }
-            out.extend(means.iter().map(|total| total / dynamics.len() as f64));
-            Ok(())
+            let draws = dynamics.len() as f64;
+            Ok(means.iter().map(|total| total / draws).collect())
         })
     }
 
@@ -91,27 +86,29 @@ impl Forecast<'_> {
         let runs: Vec<_> = own_runs
             .chain((0..groups).map(|group| (&dynamics[draws / 2], group)))
             .collect();
-        self.in_blocks(monitor, |subjects, simulator, out| {
-            let mut events = vec![0.0; subjects.len() * runs.len()];
-            let mut chances = vec![[0.0; 2]; subjects.len()];
+        self.in_blocks(&dynamics, &numbers, monitor, |subjects, mut simulator| {
+            let mut events = vec![0.0; subjects * runs.len()];
+            let (mut any_event, mut death) = (vec![0.0; subjects], vec![0.0; subjects]);
             for (run, &(dynamics, group)) in runs.iter().enumerate() {
-                for (index, subject) in subjects.clone().enumerate() {
-                    monitor.check()?;
-                    let outcome = simulator.run(dynamics, subject, numbers.set(group))?;
-                    events[index * runs.len() + run] = outcome.events[self.horizons.len() - 1];
-                    if run < draws {
-                        chances[index][0] += f64::from(outcome.any_event);
-                        chances[index][1] += f64::from(outcome.death);
-                    }
+                let outcomes = simulator.run(dynamics, numbers.set(group))?;
+                let by_subject = outcomes.events.chunks(self.horizons.len());
+                for (events, found) in events.chunks_mut(runs.len()).zip(by_subject) {
+                    events[run] = found[found.len() - 1];
+                }
+                if run < draws {
+                    add(&mut any_event, &outcomes.any_event);
+                    add(&mut death, &outcomes.death);
                 }
             }
-            for (events, chances) in events.chunks_mut(runs.len()).zip(chances) {
+            let mut out = Vec::new();
+            for (subject, events) in events.chunks_mut(runs.len()).enumerate() {
                 let (values, references) = events.split_at_mut(draws);
                 divide_out_noise(values, references);
-                reduction.append(values, out);
-                out.extend(chances.map(|total| (total / draws as f64).min(1.0)));
+                reduction.append(values, &mut out);
+                let totals = [any_event[subject], death[subject]];
+                out.extend(totals.map(|total| (total / draws as f64).min(1.0)));
             }
-            Ok(())
+            Ok(out)
         })
     }
 
@@ -123,21 +120,32 @@ impl Forecast<'_> {
             .collect()
     }
 
-    fn in_blocks(
-        &self,
-        monitor: &Monitor,
-        work: impl Fn(Range<usize>, &mut Simulator, &mut Vec<f64>) -> Result<()> + Sync,
+    /// Lanes never mix, so the size of the blocks changes no result.
+    fn in_blocks<'a>(
+        &'a self,
+        dynamics: &'a [Dynamics],
+        numbers: &Numbers,
+        monitor: &'a Monitor,
+        work: impl Fn(usize, Simulator<'a>) -> Result<Vec<f64>> + Sync,
     ) -> Result<Vec<f64>> {
-        let parts = in_tasks(self.starts.time.len(), |subjects| {
-            let (mut simulator, mut out) = (Simulator::new(self), Vec::new());
-            for first in subjects.clone().step_by(BLOCK_SUBJECTS) {
-                let block = first..subjects.end.min(first + BLOCK_SUBJECTS);
-                work(block.clone(), &mut simulator, &mut out)?;
-                monitor.advance(block.len() as u64)?;
-            }
-            Ok(out)
-        })?;
-        Ok(parts.concat())
+        let subjects = self.starts.time.len();
+        let size = subjects.div_ceil(rayon::current_num_threads());
+        let size = size.clamp(1, BLOCK_SUBJECTS).next_multiple_of(WORD);
+        let block = |index: usize| {
+            let block = index * size..subjects.min((index + 1) * size);
+            let mut simulator = Simulator::new(self, block.clone(), monitor);
+            simulator.share_out_paths(&dynamics[dynamics.len() / 2], numbers)?;
+            let out = work(block.len(), simulator)?;
+            monitor.advance(block.len() as u64).map(|()| out)
+        };
+        let blocks = (0..subjects.div_ceil(size)).into_par_iter().with_max_len(1);
+        Ok(blocks.map(block).collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+fn add(totals: &mut [f64], values: &[f32]) {
+    for (total, &value) in totals.iter_mut().zip(values) {
+        *total += f64::from(value);
     }
 }
 

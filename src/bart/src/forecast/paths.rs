@@ -1,287 +1,333 @@
-//! The weighted paths of one subject under one draw.
+//! The weighted paths of a block of subjects under one draw, taken one event at a time.
 
-use recurtrees_core::{Error, Result};
+use std::ops::Range;
+
+use recurtrees_core::{Error, Monitor, Result};
 
 use super::Forecast;
-use super::hazards::{Dynamics, Hazards, Risk};
-use super::numbers::{NumberSet, Use};
-use crate::simd::math::{chance, ln_1p};
-use crate::simd::vectorized;
+use super::numbers::{NumberSet, Numbers, Slots, Use};
+use super::survey::Survey;
+use super::terms::{COUNT, Column, Dynamics, SINCE, TIME, add_steady};
+use crate::layout::CLOCK_VARIABLES;
+use crate::simd::{Lanes, WORD, Word, flat, vectorized};
 
 const MAX_EVENTS: usize = 10_000;
 /// Below this share of its first weight, a path goes on only by lot, and at this weight.
 const LIGHT: f32 = 0.125;
+/// The least share of the paths for a subject who starts inside a stay, whose end is unknown.
+const STAY_SHARE: f32 = 0.25;
 
+/// By subject.
 #[derive(Default)]
-pub struct Outcome {
-    /// By each horizon.
+pub struct Outcomes {
+    /// `[subject][horizon]`.
     pub events: Vec<f32>,
-    pub any_event: f32,
-    pub death: f32,
-}
-
-/// Positions are counted in periods, and `last_event` in time.
-#[derive(Clone, Copy, PartialEq)]
-struct State {
-    now: f64,
-    discharge: f64,
-    last_event: f64,
+    pub any_event: Vec<f32>,
+    pub death: Vec<f32>,
 }
 
 #[derive(Clone, Copy)]
 struct Path {
-    state: State,
-    /// The chance of the path's events so far, over the number of paths. Zero once it has ended.
+    /// Within the block.
+    subject: u32,
+    /// Its random numbers. Paths that have yet to part are one path with several slots.
+    slots: Slots,
+    /// The chance of the path's events so far, over the number of paths.
     weight: f32,
     least_weight: f32,
+    /// Positions are counted in periods, and `last_event` in time.
+    now: f64,
+    discharge: f64,
+    last_event: f64,
+    time_step: u8,
+    since_step: u8,
 }
 
-/// Periods of equal risk on the way to the horizon.
-struct Stretch {
-    from: f64,
-    to: f64,
-    risk: Risk,
-    /// The chance of getting here, and that of going no further.
-    reached: f32,
-    ends: f32,
+/// What all draws share of a subject's start.
+struct Subject {
+    now: f64,
+    time_bin: u8,
+    since_bin: u8,
+    slots: Slots,
 }
 
 pub struct Simulator<'a> {
     forecast: &'a Forecast<'a>,
-    hazards: Hazards<'a>,
+    monitor: &'a Monitor,
+    first: usize,
+    subjects: Vec<Subject>,
+    /// `[subject][horizon]`, as positions.
     horizons: Vec<f64>,
+    /// `[word of subjects][variable]`.
+    columns: Vec<Column>,
+    /// The last serves for all larger counts.
+    count_bins: Vec<u8>,
+    fixed: [Vec<Word>; 2],
+    survey: Survey<'a>,
     paths: Vec<Path>,
-    stretches: Vec<Stretch>,
-    outcome: Outcome,
+    next_paths: Vec<Path>,
+    /// By slot.
+    stays: Vec<f64>,
+    outcomes: Outcomes,
 }
 
 impl<'a> Simulator<'a> {
-    pub fn new(forecast: &'a Forecast<'a>) -> Self {
+    pub fn new(forecast: &'a Forecast<'a>, block: Range<usize>, monitor: &'a Monitor) -> Self {
+        let (axes, starts) = (&forecast.posterior.axes, forecast.starts);
+        let (clock, variables) = (&axes.clock, axes.on_rows.len());
+        let subject = |subject: usize| {
+            let now = clock.position(starts.time[subject]);
+            let bin = |cuts: &[f64], origin: f64| {
+                cuts.partition_point(|cut| clock.last_end(clock.position(origin + cut)) <= now)
+            };
+            Subject {
+                now,
+                time_bin: bin(&axes.time_cuts, 0.0) as u8,
+                since_bin: bin(&axes.since_cuts, starts.last_event[subject]) as u8,
+                slots: Slots::ONE,
+            }
+        };
+        let horizons = starts.time[block.clone()].iter().flat_map(|time| {
+            let horizons = forecast.horizons.iter();
+            horizons.map(move |horizon| clock.position(time + horizon))
+        });
+        let mut columns = vec![[0; WORD]; block.len().div_ceil(WORD) * variables];
+        let covariates = variables - CLOCK_VARIABLES;
+        for (index, subject) in block.clone().enumerate() {
+            let columns = &mut columns[index / WORD * variables + CLOCK_VARIABLES..];
+            let bins = &starts.bins[subject * covariates..][..covariates];
+            for (column, &bin) in columns.iter_mut().zip(bins) {
+                column[index % WORD] = bin;
+            }
+        }
+        let largest_count = axes.count_cuts.last().map_or(0, |cut| *cut as u32 + 1);
         Self {
             forecast,
-            hazards: Hazards::new(forecast.posterior, forecast.starts),
-            horizons: Vec::new(),
+            monitor,
+            first: block.start,
+            subjects: block.map(subject).collect(),
+            horizons: horizons.collect(),
+            columns,
+            count_bins: (0..=largest_count).map(|n| axes.count_bin(n)).collect(),
+            fixed: Default::default(),
+            survey: Survey::new(clock, forecast.posterior.link, variables),
             paths: Vec::new(),
-            stretches: Vec::new(),
-            outcome: Outcome::default(),
+            next_paths: Vec::new(),
+            stays: Vec::new(),
+            outcomes: Outcomes::default(),
         }
     }
 
-    pub fn run(
-        &mut self,
-        dynamics: &Dynamics,
-        subject: usize,
-        numbers: NumberSet,
-    ) -> Result<&Outcome> {
-        if !vectorized!(|_| self.simulate(dynamics, subject, numbers)) {
+    /// Only what follows a first event is random, so each subject gets paths in proportion to the
+    /// chance of one under the `reference` draw.
+    pub fn share_out_paths(&mut self, reference: &'a Dynamics, numbers: &Numbers) -> Result<()> {
+        self.simulate(reference, numbers.set(0), 1)?;
+        let in_stay_for = &self.forecast.starts.in_stay_for[self.first..];
+        for (index, subject) in self.subjects.iter_mut().enumerate() {
+            let least = STAY_SHARE * f32::from(!in_stay_for[index].is_nan());
+            subject.slots = numbers.slots(self.outcomes.any_event[index].max(least));
+        }
+        Ok(())
+    }
+
+    pub fn run(&mut self, dynamics: &'a Dynamics, numbers: NumberSet) -> Result<&Outcomes> {
+        self.simulate(dynamics, numbers, MAX_EVENTS)?;
+        if !self.paths.is_empty() {
             let message = "A simulated subject passed 10,000 events. Ask for a shorter time.";
             return Err(Error::Invalid(message.into()));
         }
-        Ok(&self.outcome)
+        Ok(&self.outcomes)
     }
 
-    /// Whether every path ended.
-    #[inline(always)]
-    fn simulate(&mut self, dynamics: &Dynamics, subject: usize, numbers: NumberSet) -> bool {
-        self.start(subject, numbers);
-        self.hazards.set_subject(dynamics, subject);
-        let lots = numbers.uniforms(Use::Survival, 0);
-        for event in 0..MAX_EVENTS {
-            self.hazards.set_further_events(dynamics, event);
-            let (times, stays) = (
-                numbers.uniforms(Use::Time, event),
-                numbers.uniforms(Use::Stay, event + 1),
-            );
-            let (mut surveyed, mut going) = (None, false);
-            for index in 0..self.paths.len() {
-                let mut path = self.paths[index];
-                if path.weight == 0.0 {
-                    continue;
-                }
-                if surveyed.replace(path.state) != Some(path.state) {
-                    self.survey(dynamics, path.state);
-                }
-                self.credit(path.weight.max(path.least_weight), event == 0);
-                self.move_to_next_event(&mut path, times[index], stays[index]);
-                if event == 0 {
-                    path.least_weight = LIGHT * path.weight;
-                }
-                if path.weight < lots[index] * path.least_weight {
-                    path.weight = 0.0;
-                }
-                going |= path.weight > 0.0;
-                self.paths[index] = path;
+    fn simulate(&mut self, dynamics: &'a Dynamics, numbers: NumberSet, most: usize) -> Result<()> {
+        self.start(dynamics, numbers);
+        vectorized!(|simd| self.evaluate_fixed_terms(simd, dynamics));
+        for event in 0..most {
+            let paths = std::mem::take(&mut self.paths);
+            let uniforms = numbers.uniforms(Use::Stay, event + 1).iter();
+            self.stays.clear();
+            self.stays
+                .extend(uniforms.map(|&uniform| self.forecast.stays.length(uniform.into())));
+            for word in paths.chunks(WORD) {
+                self.monitor.check()?;
+                vectorized!(|simd| {
+                    self.load(dynamics, word, event);
+                    self.survey.run(simd, dynamics, word.len());
+                    self.credit(word, event);
+                    self.draw_next_events(word, event, numbers);
+                });
             }
-            if !going {
-                return true;
+            self.paths = std::mem::replace(&mut self.next_paths, paths);
+            self.next_paths.clear();
+            if self.paths.is_empty() {
+                break;
             }
         }
-        false
+        Ok(())
     }
 
-    #[inline(always)]
-    fn start(&mut self, subject: usize, numbers: NumberSet) {
+    fn start(&mut self, dynamics: &Dynamics, numbers: NumberSet) {
         let Forecast {
             posterior,
             stays,
             starts,
-            horizons,
-            paths,
             ..
         } = self.forecast;
-        let (clock, time, elapsed) = (
-            &posterior.axes.clock,
-            starts.time[subject],
-            starts.in_stay_for[subject],
-        );
-        self.horizons.clear();
-        self.horizons.extend(
-            horizons
-                .iter()
-                .map(|horizon| clock.position(time + horizon)),
-        );
-        self.outcome.events.clear();
-        self.outcome.events.resize(horizons.len(), 0.0);
-        (self.outcome.any_event, self.outcome.death) = (0.0, 0.0);
+        let (clock, uniforms) = (&posterior.axes.clock, numbers.uniforms(Use::Stay, 0));
+        for (totals, length) in [
+            (&mut self.outcomes.events, self.horizons.len()),
+            (&mut self.outcomes.any_event, self.subjects.len()),
+            (&mut self.outcomes.death, self.subjects.len()),
+        ] {
+            totals.clear();
+            totals.resize(length, 0.0);
+        }
         self.paths.clear();
-        for &uniform in numbers.uniforms(Use::Stay, 0) {
-            let rest = if elapsed.is_nan() {
-                0.0
-            } else {
-                stays.remainder(elapsed, uniform.into())
-            };
-            let (now, discharge) = (clock.position(time), clock.position(time + rest));
-            let state = State {
-                now,
-                discharge,
-                last_event: starts.last_event[subject],
-            };
-            self.paths.push(Path {
-                state,
-                weight: 1.0 / *paths as f32,
+        for (index, subject) in self.subjects.iter().enumerate() {
+            let path = Path {
+                subject: index as u32,
+                slots: subject.slots,
+                weight: 1.0,
                 least_weight: 0.0,
-            });
-        }
-    }
-
-    /// Lays out the risks from `state` to the last horizon, if nothing were to happen.
-    #[inline(always)]
-    fn survey(
-        &mut self,
-        dynamics: &Dynamics,
-        State {
-            mut now,
-            discharge,
-            last_event,
-        }: State,
-    ) {
-        let (clock, end) = (
-            &self.forecast.posterior.axes.clock,
-            self.horizons[self.horizons.len() - 1],
-        );
-        let time_end = |step: usize| clock.last_end(clock.position(dynamics.time_steps[step].1));
-        let since_end =
-            |step: usize| clock.last_end(clock.position(last_event + dynamics.since_steps[step].1));
-        let (mut time_step, mut since_step, mut reached) = (0, 0, 1.0);
-        let (mut time_ends, mut since_ends) = (time_end(0), since_end(0));
-        self.stretches.clear();
-        while now < end {
-            while time_ends <= now {
-                time_step += 1;
-                time_ends = time_end(time_step);
-            }
-            while since_ends <= now {
-                since_step += 1;
-                since_ends = since_end(since_step);
-            }
-            let in_stay = now < discharge;
-            let to = time_ends
-                .min(since_ends)
-                .min(if in_stay { discharge.min(end) } else { end });
-            let risk = self.hazards.at(dynamics, time_step, since_step, in_stay);
-            let ends = reached * chance(risk.hazard * (to - now) as f32);
-            self.stretches.push(Stretch {
-                from: now,
-                to,
-                risk,
-                reached,
-                ends,
-            });
-            (now, reached) = (to, reached - ends);
-        }
-    }
-
-    /// Adds the chances that the path's next step is an event, or death.
-    #[inline(always)]
-    fn credit(&mut self, weight: f32, first: bool) {
-        let (mut horizon, mut so_far, last) = (0, 0.0, self.horizons.len() - 1);
-        for Stretch {
-            from,
-            to,
-            risk,
-            reached,
-            ends,
-        } in &self.stretches
-        {
-            while horizon < last && self.horizons[horizon] < *to {
-                let periods = (self.horizons[horizon] - from).max(0.0) as f32;
-                self.outcome.events[horizon] +=
-                    so_far + weight * reached * risk.event * chance(risk.hazard * periods);
-                horizon += 1;
-            }
-            so_far += weight * ends * risk.event;
-            self.outcome.death += weight * ends * risk.death;
-        }
-        self.outcome.events[horizon..]
-            .iter_mut()
-            .for_each(|events| *events += so_far);
-        self.outcome.any_event += if first { so_far } else { 0.0 };
-    }
-
-    /// Draws the next event, given that there is one and that the subject survives its period.
-    #[inline(always)]
-    fn move_to_next_event(&self, path: &mut Path, time_uniform: f32, stay_uniform: f32) {
-        let goes_on = |stretch: &Stretch| {
-            stretch.ends * (1.0 - stretch.risk.death) * f32::from(stretch.risk.event > 0.0)
-        };
-        let total: f32 = self.stretches.iter().map(goes_on).sum();
-        let mut point = time_uniform * total;
-        for stretch in &self.stretches {
-            let share = goes_on(stretch);
-            if point >= share {
-                point -= share;
+                now: subject.now,
+                discharge: subject.now,
+                last_event: starts.last_event[self.first + index],
+                time_step: dynamics.time.of_bin[usize::from(subject.time_bin)],
+                since_step: dynamics.since.of_bin[usize::from(subject.since_bin)],
+            };
+            let elapsed = starts.in_stay_for[self.first + index];
+            if elapsed.is_nan() {
+                self.paths.push(path);
                 continue;
             }
-            let Forecast {
-                posterior, stays, ..
-            } = self.forecast;
-            let (clock, ended) = (
-                &posterior.axes.clock,
-                point / share * stretch.ends / stretch.reached,
-            );
-            let wait = f64::from(-ln_1p(-ended.min(1.0 - f32::EPSILON)) / stretch.risk.hazard);
-            let earliest =
-                clock.last_end(stretch.from) + if clock.is_continuous() { 0.0 } else { 1.0 };
-            let now = clock
-                .next_end((stretch.from + wait).min(stretch.to))
-                .max(earliest);
-            let last_event = clock.time(now);
-            let stay = stays.length(stay_uniform.into());
-            let discharge = if stay > 0.0 {
-                clock.position(last_event + stay)
-            } else {
-                now
-            };
-            (path.state, path.weight) = (
-                State {
-                    now,
-                    discharge,
-                    last_event,
-                },
-                path.weight * total,
-            );
-            return;
+            for slot in subject.slots.range() {
+                let rest = stays.remainder(elapsed, uniforms[slot].into());
+                let discharge = clock.position(starts.time[self.first + index] + rest);
+                self.paths.push(Path {
+                    slots: Slots::only(slot),
+                    weight: 1.0 / subject.slots.range().len() as f32,
+                    discharge: clock.last_end(discharge),
+                    ..path
+                });
+            }
         }
-        path.weight = 0.0;
+    }
+
+    #[inline(always)]
+    fn evaluate_fixed_terms(&mut self, simd: impl Lanes, dynamics: &Dynamics) {
+        for (fixed, model) in self.fixed.iter_mut().zip(&dynamics.models) {
+            fixed.clear();
+            for columns in self.columns.chunks(self.survey.columns.len()) {
+                fixed.push(add_steady(simd, Word::ZERO, &model.fixed, columns));
+            }
+        }
+    }
+
+    /// Puts paths that have had `events` further events in the survey's lanes.
+    #[inline(always)]
+    fn load(&mut self, dynamics: &Dynamics, paths: &[Path], events: usize) {
+        let (survey, starts) = (&mut self.survey, self.forecast.starts);
+        let (horizons, variables) = (self.forecast.horizons.len(), survey.columns.len());
+        let mut subjects = [0; WORD];
+        let (mut times, mut sinces, mut counts) = ([0; WORD], [0; WORD], [0; WORD]);
+        for (lane, path) in (0..WORD).zip(paths) {
+            let subject = path.subject as usize;
+            let count = starts.prior_events[self.first + subject] as usize + events;
+            subjects[lane] = subject;
+            (times[lane], sinces[lane]) = (path.time_step, path.since_step);
+            counts[lane] = self.count_bins[count.min(self.count_bins.len() - 1)];
+            survey.now[lane] = path.now;
+            survey.discharge[lane] = path.discharge;
+            survey.last_event[lane] = path.last_event;
+            survey.end[lane] = self.horizons[(subject + 1) * horizons - 1];
+        }
+        let (columns, subjects) = (&mut survey.columns, &subjects[..paths.len()]);
+        (columns[TIME], columns[SINCE], columns[COUNT]) = (times, sinces, counts);
+        for (word, fixed) in survey.fixed.iter_mut().zip(&self.fixed) {
+            if let fixed @ [_, ..] = flat(fixed) {
+                for (f, &subject) in word.0.iter_mut().zip(subjects) {
+                    *f = fixed[subject];
+                }
+            }
+        }
+        let covariates = variables - CLOCK_VARIABLES;
+        for &covariate in &dynamics.covariates {
+            let bins = &starts.bins[self.first * covariates + covariate..];
+            for (bin, subject) in columns[CLOCK_VARIABLES + covariate].iter_mut().zip(subjects) {
+                *bin = bins[subject * covariates];
+            }
+        }
+        let followers = starts.followers.len();
+        for (index, &follower) in starts.followers.iter().enumerate() {
+            let counts = starts.follower_bins.len() / (followers * starts.time.len());
+            let column = &mut columns[CLOCK_VARIABLES + follower as usize];
+            for (bin, subject) in column.iter_mut().zip(subjects) {
+                let row = (self.first + subject) * counts + events.min(counts - 1);
+                *bin = starts.follower_bins[row * followers + index];
+            }
+        }
+    }
+
+    /// Adds the chances that each path's next step is an event, or death.
+    #[inline(always)]
+    fn credit(&mut self, paths: &[Path], event: usize) {
+        let (outcomes, horizons) = (&mut self.outcomes, self.forecast.horizons.len());
+        let weight = |path: &Path| path.weight.max(path.least_weight);
+        for horizon in 0..horizons {
+            let index = |path: &Path| path.subject as usize * horizons + horizon;
+            let mut chances = self.survey.event;
+            if horizon + 1 < horizons {
+                let mut positions = [0.0; WORD];
+                for (position, path) in positions.iter_mut().zip(paths) {
+                    *position = self.horizons[index(path)];
+                }
+                chances = self.survey.event_by(&positions);
+            }
+            for (path, chance) in paths.iter().zip(chances.0) {
+                outcomes.events[index(path)] += weight(path) * chance;
+            }
+        }
+        for (lane, path) in (0..WORD).zip(paths) {
+            outcomes.death[path.subject as usize] += weight(path) * self.survey.death.0[lane];
+            if event == 0 {
+                outcomes.any_event[path.subject as usize] += path.weight * self.survey.event.0[lane];
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn draw_next_events(&mut self, paths: &[Path], event: usize, numbers: NumberSet) {
+        let clock = &self.forecast.posterior.axes.clock;
+        let (times, lots) = (numbers.uniforms(Use::Time, event), numbers.lots());
+        for (lane, path) in (0..WORD).zip(paths) {
+            let slots = path.slots.range();
+            let weight = path.weight * self.survey.goes_on.0[lane] / slots.len() as f32;
+            let least_weight = match event {
+                0 => LIGHT * weight,
+                _ => path.least_weight,
+            };
+            for slot in slots {
+                if weight > lots[slot] * least_weight {
+                    let (now, time_step) = self.survey.draw_event(lane, times[slot]);
+                    let last_event = clock.time(now);
+                    // As in training, a period with any time at risk is a whole trial.
+                    let discharge = match self.stays[slot] {
+                        0.0 => now,
+                        stay => clock.last_end(clock.position(last_event + stay)),
+                    };
+                    self.next_paths.push(Path {
+                        subject: path.subject,
+                        slots: Slots::only(slot),
+                        weight,
+                        least_weight,
+                        now,
+                        discharge,
+                        last_event,
+                        time_step,
+                        since_step: 0,
+                    });
+                }
+            }
+        }
     }
 }

@@ -7,7 +7,6 @@ mod usage;
 pub use curves::{Curves, Quantity, SubjectTimes};
 use recurtrees_core::{Error, Result};
 pub use reduce::Reduction;
-pub(crate) use reduce::in_tasks;
 pub use usage::SplitCounts;
 
 use crate::layout::Axes;

@@ -60,7 +60,7 @@ fn lower_quantile(values: &mut [f32], share: f64, sign: f32) -> f64 {
 }
 
 /// Runs `work` on runs of subjects that do not depend on the number of threads.
-pub fn in_tasks<T: Send>(
+fn in_tasks<T: Send>(
     subjects: usize,
     work: impl Fn(Range<usize>) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
