@@ -84,8 +84,9 @@ def test_nothing_dated_after_the_start_is_read(at):
         dose=pl.when(later).then(1).otherwise("dose"),
     )
     found = fit.forecast(cohort(rows), 20, at)
-    assert found.height > 25
+    assert found.height > 20
     assert_same(fit.forecast(cohort(changed), 20, at), found)
+    assert_same(fit.forecast(cohort(rows.filter(~later)), 20, at), found)
 
 
 def test_a_forecast_at_exit_equals_one_from_inside_longer_follow_up():
@@ -105,9 +106,10 @@ def test_a_forecast_at_exit_equals_one_from_inside_longer_follow_up():
 
 def test_only_those_present_and_alive_get_a_row():
     data, fit = cohort(), fitted("ticks")
-    for at in (2, 20):
+    for at in (2, 8, 10, 12, 20):
         alive = (pl.col("exit") > at) | ((pl.col("exit") == at) & ~pl.col("death"))
-        present = data.subjects.filter(alive, pl.col("entry") <= at)
+        in_gap = (pl.col("id") % 6 == 2) & (8 < at < 12)
+        present = data.subjects.filter(alive, pl.col("entry") <= at, ~in_gap)
         assert fit.forecast(data, 5, at)["id"].to_list() == present["id"].to_list()
     assert fit.forecast(data, 5, 99).schema == fit.forecast(data, 5).schema
     assert fit.forecast(data, 5, 99).is_empty()

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from recurtrees import memory
 from recurtrees.bart.layout import last_event_times
 from recurtrees.bart.posterior import Posterior
+from recurtrees.data import formulas
 from recurtrees.data.arrays import Bins, Floats, Indices, spell_arrays
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.encoding import encode
@@ -75,8 +77,7 @@ class Forecaster:
         """`starts` has id and `at`, the time since time zero."""
         subjects = data.subjects.join(starts, on="id", maintain_order="left")
         times = subjects["at"].to_numpy()
-        entry, exits, death = (subjects[name].to_numpy() for name in ("entry", "exit", "death"))
-        present = np.flatnonzero((entry <= times) & np.where(death, times < exits, times <= exits))
+        present = _present(data, times)
         if not len(present):
             anyone = subjects.select("id", at="entry")
             return self.ahead(horizon, anyone, level, data.take([0])).clear()
@@ -115,7 +116,7 @@ class Forecaster:
             *history,
             bins.ravel(),
             followers,
-            self._follower_bins(data, history, followers).ravel(),
+            self._follower_bins(data, known, history.prior_events, followers).ravel(),
             self.stays["length"].to_numpy(),
             self.stays["longer"].to_numpy(),
             horizons,
@@ -123,7 +124,7 @@ class Forecaster:
             self.seed,
         )
 
-    def _follower_bins(self, data: EventData, history: History, followers: list[int]) -> Bins:
+    def _follower_bins(self, data: EventData, known: pl.DataFrame, prior_events: Indices, followers: list[int]) -> Bins:
         """[subject, further events, follower]. Past the training counts, values are held."""
         variables = [self.posterior.variables[index] for index in followers]
         if fixed := [x.name for x in variables if data.covariates[x.name].formula is None]:
@@ -135,10 +136,19 @@ class Forecaster:
         counts = min(int(largest) + 2, MAX_FOLLOWED_EVENTS) if followers else 0
         bins = np.empty((data.subjects.height, counts, len(followers)), np.uint8)
         for further in range(counts):
-            values = data.covariates_after(history.time, history.prior_events + further)
+            values = formulas.at_count(data, known, pl.Series(prior_events + np.int64(further)))
             for index, variable in enumerate(variables):
                 bins[:, further, index] = variable.encode(values[variable.name])[0]
         return bins
+
+
+def _present(data: EventData, times: Floats) -> NDArray[np.intp]:
+    """The subjects alive and observed at their times. One who is in a gap has left, for all that
+    is known then: only the future tells of the return."""
+    spells = spell_arrays(data)
+    at = np.repeat(times, np.diff(spells.offsets))
+    observed = np.logical_or.reduceat((spells.start <= at) & (at <= spells.stop), spells.offsets[:-1])
+    return np.flatnonzero(observed & ~(spells.death & (times == data.subjects["exit"].to_numpy())))
 
 
 def _history(data: EventData, times: Floats) -> History:

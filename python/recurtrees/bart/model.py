@@ -196,7 +196,7 @@ class BartFit(Fit, Effects):
 
         `at` is each subject's exit by default, or a time, a date, a column of the subjects table
         or a frame of ids and times. Nothing dated after it is read, and covariates are held as
-        they are then. Subjects who have not entered, or have died or left, get no row.
+        they are then. Subjects who are dead or not under observation at `at` get no row.
         """
         forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
         data, horizon = require_event_data(data), number_between("horizon", horizon, 0, 1e15)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use recurtrees_core::{Error, Monitor, Result};
 
-use super::Forecast;
+use super::{BLOCK_SUBJECTS, Forecast};
 use super::numbers::{NumberSet, Numbers, Slots, Use};
 use super::survey::Survey;
 use super::terms::{COUNT, Column, Dynamics, SINCE, TIME, add_steady};
@@ -60,6 +60,8 @@ pub struct Simulator<'a> {
     horizons: Vec<f64>,
     /// `[word of subjects][variable]`.
     columns: Vec<Column>,
+    /// The same bins as `[covariate][subject]`.
+    covariates: Vec<[u8; BLOCK_SUBJECTS]>,
     /// The last serves for all larger counts.
     count_bins: Vec<u8>,
     fixed: [Vec<Word>; 2],
@@ -92,12 +94,12 @@ impl<'a> Simulator<'a> {
             horizons.map(move |horizon| clock.position(time + horizon))
         });
         let mut columns = vec![[0; WORD]; block.len().div_ceil(WORD) * variables];
-        let covariates = variables - CLOCK_VARIABLES;
+        let mut covariates = vec![[0; BLOCK_SUBJECTS]; variables - CLOCK_VARIABLES];
         for (index, subject) in block.clone().enumerate() {
             let columns = &mut columns[index / WORD * variables + CLOCK_VARIABLES..];
-            let bins = &starts.bins[subject * covariates..][..covariates];
-            for (column, &bin) in columns.iter_mut().zip(bins) {
-                column[index % WORD] = bin;
+            let bins = &starts.bins[subject * covariates.len()..];
+            for ((column, covariate), &bin) in columns.iter_mut().zip(&mut covariates).zip(bins) {
+                (column[index % WORD], covariate[index]) = (bin, bin);
             }
         }
         let largest_count = axes.count_cuts.last().map_or(0, |cut| *cut as u32 + 1);
@@ -108,6 +110,7 @@ impl<'a> Simulator<'a> {
             subjects: block.map(subject).collect(),
             horizons: horizons.collect(),
             columns,
+            covariates,
             count_bins: (0..=largest_count).map(|n| axes.count_bin(n)).collect(),
             fixed: Default::default(),
             survey: Survey::new(clock, forecast.posterior.link, variables),
@@ -227,7 +230,7 @@ impl<'a> Simulator<'a> {
     #[inline(always)]
     fn load(&mut self, dynamics: &Dynamics, paths: &[Path], events: usize) {
         let (survey, starts) = (&mut self.survey, self.forecast.starts);
-        let (horizons, variables) = (self.forecast.horizons.len(), survey.columns.len());
+        let horizons = self.forecast.horizons.len();
         let mut subjects = [0; WORD];
         let (mut times, mut sinces, mut counts) = ([0; WORD], [0; WORD], [0; WORD]);
         for (lane, path) in (0..WORD).zip(paths) {
@@ -250,11 +253,11 @@ impl<'a> Simulator<'a> {
                 }
             }
         }
-        let covariates = variables - CLOCK_VARIABLES;
         for &covariate in &dynamics.covariates {
-            let bins = &starts.bins[self.first * covariates + covariate..];
-            for (bin, subject) in columns[CLOCK_VARIABLES + covariate].iter_mut().zip(subjects) {
-                *bin = bins[subject * covariates];
+            let (column, bins) = (&mut columns[CLOCK_VARIABLES + covariate], &self.covariates[covariate]);
+            for (bin, subject) in column.iter_mut().zip(subjects) {
+                // The remainder spares a bounds check.
+                *bin = bins[subject % BLOCK_SUBJECTS];
             }
         }
         let followers = starts.followers.len();

@@ -1,5 +1,7 @@
 //! The risks that lie ahead of a word of paths, if nothing were to happen to them.
 
+#![expect(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
+
 use super::terms::{
     Column, Dynamics, IN_STAY, SINCE, TIME, Term, add_steady, add_where, lanes_where,
 };
@@ -90,9 +92,11 @@ impl<'a> Survey<'a> {
         self.stretches.clear();
         let mut reached = Word([1.0; WORD]);
         while self.any_short_of_its_end() {
+            let mut in_stay = [0; WORD];
             for lane in 0..WORD {
-                self.columns[IN_STAY][lane] = (self.now[lane] < self.discharge[lane]).into();
+                in_stay[lane] = (self.now[lane] < self.discharge[lane]).into();
             }
+            self.columns[IN_STAY] = in_stay;
             let mut hazards = [Word::ZERO; 2];
             for index in 0..dynamics.models.len() {
                 hazards[index] = self.hazards(simd, index, steady[index]);
