@@ -124,7 +124,9 @@ class Forecaster:
             self.seed,
         )
 
-    def _follower_bins(self, data: EventData, known: pl.DataFrame, prior_events: Indices, followers: list[int]) -> Bins:
+    def _follower_bins(
+        self, data: EventData, known: pl.DataFrame, prior_events: Indices, followers: list[int]
+    ) -> Bins:
         """[subject, further events, follower]. Past the training counts, values are held."""
         variables = [self.posterior.variables[index] for index in followers]
         if fixed := [x.name for x in variables if data.covariates[x.name].formula is None]:
@@ -147,7 +149,9 @@ def _present(data: EventData, times: Floats) -> NDArray[np.intp]:
     is known then: only the future tells of the return."""
     spells = spell_arrays(data)
     at = np.repeat(times, np.diff(spells.offsets))
-    observed = np.logical_or.reduceat((spells.start <= at) & (at <= spells.stop), spells.offsets[:-1])
+    observed = np.logical_or.reduceat(
+        (spells.start <= at) & (at <= spells.stop), spells.offsets[:-1]
+    )
     return np.flatnonzero(observed & ~(spells.death & (times == data.subjects["exit"].to_numpy())))
 
 

@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use recurtrees_core::{Error, Monitor, Result};
 
-use super::{BLOCK_SUBJECTS, Forecast};
 use super::numbers::{NumberSet, Numbers, Slots, Use};
 use super::survey::Survey;
 use super::terms::{COUNT, Column, Dynamics, SINCE, TIME, add_steady};
+use super::{BLOCK_SUBJECTS, Forecast};
 use crate::layout::CLOCK_VARIABLES;
 use crate::simd::{Lanes, WORD, Word, flat, vectorized};
 
@@ -254,7 +254,10 @@ impl<'a> Simulator<'a> {
             }
         }
         for &covariate in &dynamics.covariates {
-            let (column, bins) = (&mut columns[CLOCK_VARIABLES + covariate], &self.covariates[covariate]);
+            let (column, bins) = (
+                &mut columns[CLOCK_VARIABLES + covariate],
+                &self.covariates[covariate],
+            );
             for (bin, subject) in column.iter_mut().zip(subjects) {
                 // The remainder spares a bounds check.
                 *bin = bins[subject % BLOCK_SUBJECTS];
@@ -293,7 +296,8 @@ impl<'a> Simulator<'a> {
         for (lane, path) in (0..WORD).zip(paths) {
             outcomes.death[path.subject as usize] += weight(path) * self.survey.death.0[lane];
             if event == 0 {
-                outcomes.any_event[path.subject as usize] += path.weight * self.survey.event.0[lane];
+                outcomes.any_event[path.subject as usize] +=
+                    path.weight * self.survey.event.0[lane];
             }
         }
     }

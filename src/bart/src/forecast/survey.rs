@@ -159,7 +159,10 @@ impl<'a> Survey<'a> {
         for lane in 0..WORD {
             let (now, discharge, end) = (self.now[lane], self.discharge[lane], self.end[lane]);
             let step_end = earlier(time_ends[lane], self.since_ends[lane]);
-            let to = earlier(earlier(step_end, end), if now < discharge { discharge } else { end });
+            let to = earlier(
+                earlier(step_end, end),
+                if now < discharge { discharge } else { end },
+            );
             let to = if to > now { to } else { now };
             time_steps[lane] = time_steps[lane].saturating_add((time_ends[lane] <= to).into());
             since_steps[lane] =
