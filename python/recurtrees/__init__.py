@@ -15,6 +15,7 @@ from recurtrees.evaluation.scores import evaluate
 from recurtrees.forest.growth import fit_forest
 from recurtrees.forest.model import ForestFit
 from recurtrees.forest.tuning import tune_forest
+from recurtrees.imputation import impute
 from recurtrees.mean_function import mcf, mcf_test
 from recurtrees.profiles import Profile
 from recurtrees.storage import load
@@ -39,6 +40,7 @@ __all__ = [
     "fit_forest",
     "from_events",
     "from_intervals",
+    "impute",
     "load",
     "mcf",
     "mcf_test",

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from recurtrees.bart.curves import Request
 from recurtrees.bart.forecast import Simulation
+from recurtrees.bart.imputer import Imputer
 from recurtrees.bart.layout import CohortArrays, Layout
 from recurtrees.bart.posterior import TreeDraws
 from recurtrees.bart.settings import Settings as BartSettings
@@ -105,7 +106,7 @@ class Sampler:
     ) -> None: ...
     def advance(
         self, job: Job, chains: list[tuple[int, bytes | None]], until: int, at_once: int
-    ) -> list[tuple[bytes, Indices, NDArray[np.float32], Floats, float]]: ...
+    ) -> list[dict[str, Any]]: ...
 
 class Posterior:
     def __init__(
@@ -125,3 +126,10 @@ class Posterior:
     def split_counts(self) -> tuple[Indices, list[tuple[tuple[int, int], tuple[int, int]]]]: ...
 
 # Imputation
+
+def impute_table(
+    job: Job, cohort: CohortArrays, sizes: tuple[int, int, int], seed: int
+) -> list[list[tuple[NDArray[np.float32], float]]]: ...
+def complete_cohort(
+    job: Job, cohort: CohortArrays, imputer: Imputer, seed: int
+) -> list[list[Bins]]: ...

@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from recurtrees.data.arrays import Floats
+from recurtrees.data.limits import MAX_TIME
 from recurtrees.errors import DataError
 
 Times: TypeAlias = float | Iterable[float]
@@ -53,6 +54,6 @@ def sorted_times(times: Times, name: str = "times") -> Floats:
             f"`{name}` must be a number or a list of 1 to {MAX_TIMES:,} numbers, "
             "counted from time zero in the data's unit."
         )
-    if not (np.isfinite(values) & (values >= 0)).all():
-        raise DataError(f"`{name}` must be finite and not negative.")
+    if not ((values >= 0) & (values <= MAX_TIME)).all():
+        raise DataError(f"`{name}` must be finite and not negative, and at most {MAX_TIME:g}.")
     return np.unique(values.astype(np.float64))

@@ -191,7 +191,7 @@ def _check_count(count: int, name: str) -> None:
 def _spread_values(data: EventData, name: str) -> list[Any]:
     """Every value if there are few, or else the middles of ten equal shares."""
     covariate = data.covariates[name]
-    present = pl.concat([covariate.initial, covariate.changes["value"]]).drop_nulls()
+    present = covariate.all_values().drop_nulls()
     if present.is_empty():
         raise DataError(f"Covariate {name!r} is always missing here. Give `values`.")
     distinct = present.unique().sort()

@@ -47,6 +47,8 @@ CLASSES = {
     "cox_terms": "recurtrees.cox.terms.Terms",
     "bart": "recurtrees.bart.model.BartFit",
     "bart_chain": "recurtrees.bart.chains.Chain",
+    "bart_imputer": "recurtrees.bart.imputer.Imputer",
+    "bart_imputer_target": "recurtrees.bart.imputer.Target",
     "bart_layout": "recurtrees.bart.layout.Layout",
     "bart_posterior": "recurtrees.bart.posterior.Posterior",
     "bart_settings": "recurtrees.bart.settings.Settings",

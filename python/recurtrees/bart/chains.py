@@ -1,10 +1,10 @@
 """Runs the chains: here or on an executor, and in rounds when their state has to travel."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,20 +25,21 @@ class Chain:
 
     sweep: int = 0
     state: bytes | None = None
-    rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
-    values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
-    expected_events: Floats = field(default_factory=lambda: np.empty(0))
     seconds: float = 0.0
+    rules: Indices = field(default_factory=partial(np.empty, 0, np.uint32))
+    values: NDArray[np.float32] = field(default_factory=partial(np.empty, 0, np.float32))
+    expected_events: Floats = field(default_factory=partial(np.empty, 0, np.float64))
+    imputer_rules: Indices = field(default_factory=partial(np.empty, 0, np.uint32))
+    imputer_values: NDArray[np.float32] = field(default_factory=partial(np.empty, 0, np.float32))
+    noise_sds: NDArray[np.float32] = field(default_factory=partial(np.empty, 0, np.float32))
+    acceptance: Floats = field(default_factory=partial(np.empty, 0, np.float64))
 
-    def followed_by(self, later: "Chain") -> "Chain":
-        return Chain(
-            later.sweep,
-            later.state,
-            np.concatenate([self.rules, later.rules]),
-            np.concatenate([self.values, later.values]),
-            np.concatenate([self.expected_events, later.expected_events]),
-            self.seconds + later.seconds,
-        )
+    @staticmethod
+    def joined(parts: Sequence["Chain"]) -> "Chain":
+        """All their draws in order, with the state of the last."""
+        names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
+        drawn = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return Chain(parts[-1].sweep, parts[-1].state, sum(part.seconds for part in parts), **drawn)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class Problem:
         self, running: Job, states: list[tuple[int, bytes | None]], until: int, at_once: int
     ) -> list[Chain]:
         return [
-            Chain(until, *new) for new in self._sampler.advance(running, states, until, at_once)
+            Chain(until, **new) for new in self._sampler.advance(running, states, until, at_once)
         ]
 
 
@@ -100,7 +101,7 @@ def run_chains(
             else:
                 later = map_tasks(executor, _advance_one, problem, [(*s, until) for s in states])
                 running.advance(len(chains) * (until - done))
-            chains = [chain.followed_by(new) for chain, new in zip(chains, later, strict=True)]
+            chains = [Chain.joined(pair) for pair in zip(chains, later, strict=True)]
             if save:
                 save(chains)
             if time.monotonic() - began < ROUND_SECONDS / 2:

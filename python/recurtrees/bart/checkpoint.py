@@ -9,20 +9,24 @@ from pathlib import Path
 import numpy as np
 
 from recurtrees import _native, storage
-from recurtrees.bart.chains import Chain, Problem
+from recurtrees.bart.chains import Chain
+from recurtrees.bart.layout import CohortArrays, Layout
+from recurtrees.bart.settings import Settings
 from recurtrees.errors import DataError
 
 KIND = "checkpoint"
 
 
 class Checkpoint:
-    def __init__(self, path: str | PathLike[str], problem: Problem) -> None:
+    def __init__(
+        self, path: str | PathLike[str], cohort: CohortArrays, layout: Layout, settings: Settings
+    ) -> None:
         if not isinstance(path, str | PathLike):
             raise DataError(f"`checkpoint` must be a file name, not {type(path).__name__}.")
         self.path = Path(path).expanduser()
         self.identity = {
-            "data": _digest(problem.cohort),
-            "settings": _digest((astuple(problem.settings), astuple(problem.layout))),
+            "data": _digest(cohort),
+            "settings": _digest((astuple(settings), astuple(layout))),
             "sampler version": _native.SAMPLER_VERSION,
         }
         self.chains: dict[str, list[Chain]] = {}
@@ -39,8 +43,8 @@ class Checkpoint:
                 )
         self.chains = stored["chains"]
 
-    def save(self, outcome: str, chains: list[Chain]) -> None:
-        self.chains[outcome] = chains
+    def save(self, model: str, chains: list[Chain]) -> None:
+        self.chains[model] = chains
         storage.write(self.path, KIND, {"identity": self.identity, "chains": self.chains})
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from recurtrees import memory
-from recurtrees.bart.layout import CohortArrays, cohort_arrays
+from recurtrees.bart.layout import CohortArrays
 from recurtrees.bart.posterior import Posterior
 from recurtrees.data.arrays import Floats, Indices
 from recurtrees.data.event_data import EventData
@@ -19,9 +19,9 @@ SHARED: Indices = np.empty(0, np.uint32)
 
 
 class Request(NamedTuple):
-    cohort: CohortArrays
-    reference: CohortArrays | None
-    """The same subjects under another profile, whose values divide those of `cohort`."""
+    cohorts: list[CohortArrays]
+    references: list[CohortArrays]
+    """The same subjects under another profile, whose values divide those of `cohorts`."""
     offsets: Indices
     """Where each subject's times begin, or `SHARED`."""
     times: Floats
@@ -77,7 +77,7 @@ class Curves:
         )
         request = self._request(data, quantity, SHARED, times)
         if reference is not None:
-            request = request._replace(reference=cohort_arrays(self.posterior.variables, reference))
+            request = request._replace(references=self.posterior.cohorts(reference, self.threads))
         with job(self.threads, self.progress, data.subjects.height, "Averaging") as running:
             means = self.posterior.native(running).cohort_means(running, request)
         return means.reshape(settings.chains, -1, len(times))
@@ -85,6 +85,8 @@ class Curves:
     def final_draws(self, data: EventData) -> Floats:
         """[chain, draw, subject]: the cumulative intensity at each subject's exit."""
         request = self._request(data, "cumulative", *at_exit(data))
+        # Noise from changing completions would hide slow mixing.
+        request = request._replace(cohorts=request.cohorts[:1])
         with job(self.threads) as running:
             values = self.posterior.native(running).curves(running, request, None)
         return self.posterior.by_chain(values, data.subjects.height)
@@ -117,9 +119,7 @@ class Curves:
         return pl.DataFrame({"id": ids, "time": listed}), values
 
     def _request(self, data: EventData, quantity: str, offsets: Indices, times: Floats) -> Request:
-        return Request(
-            cohort_arrays(self.posterior.variables, data), None, offsets, times, quantity
-        )
+        return Request(self.posterior.cohorts(data, self.threads), [], offsets, times, quantity)
 
 
 def at_exit(data: EventData) -> tuple[Indices, Floats]:

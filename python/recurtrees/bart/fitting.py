@@ -2,26 +2,20 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
-from functools import partial
+from dataclasses import replace
+from numbers import Real
 from os import PathLike
 
 import numpy as np
 
-from recurtrees import memory
-from recurtrees.arguments import checked_seed, number_between, one_of, whole_number
+from recurtrees.arguments import checked_seed, number_between, one_of, sorted_times, whole_number
 from recurtrees.bart import diagnostics
-from recurtrees.bart.chains import Chain, Problem, run_chains
 from recurtrees.bart.checkpoint import Checkpoint
 from recurtrees.bart.layout import (
     MAX_CUTS,
-    CohortArrays,
-    Layout,
-    cohort_arrays,
-    estimated_rows,
-    plan_layout,
 )
-from recurtrees.bart.model import BartFit
-from recurtrees.bart.posterior import Posterior, TreeDraws
+from recurtrees.bart.model import SAMPLES, BartFit
+from recurtrees.bart.sampling import IMPUTER_TREES, Binning, Plan
 from recurtrees.bart.settings import (
     DEFAULT_LEAF_SCALES,
     MAX_CHAINS,
@@ -33,8 +27,8 @@ from recurtrees.bart.settings import (
 )
 from recurtrees.bart.stays import stay_distribution
 from recurtrees.data.coerce import require_event_data
-from recurtrees.data.encoding import learn_variables
 from recurtrees.data.event_data import EventData
+from recurtrees.data.formulas import refresh_formulas
 from recurtrees.data.periods import Grid
 from recurtrees.errors import DataError
 from recurtrees.runtime import job, thread_count
@@ -80,23 +74,25 @@ def fit_bart(
         grid: A width or a list of times: where f may step under cloglog, or else the periods.
         tick: The span that holds at most one event under cloglog; 0 is continuous time.
             By default the greatest common divisor of the times.
-        missing: "split" lets each split send missing values either way.
+        missing: "split" lets each split send missing values either way. "impute" draws one value
+            for each missing stretch by Sequential BART, and "impute_periods" one for each period.
         executor: Runs the chains, each with `threads` threads.
         checkpoint: A file that is kept up to date, and from which the same call resumes.
     """
     data = require_event_data(data)
     one_of("link", link, DEFAULT_LEAF_SCALES)
     one_of("cuts", cuts, ("quantile", "uniform"))
-    one_of("missing", missing, ("split",))
+    one_of("missing", missing, ("split", "impute", "impute_periods"))
     trees, threads = whole_number("trees", trees, 1, MAX_TREES), thread_count(threads)
     if not data.spells["event"].sum():
         raise DataError("The data has no events, so there is no intensity to fit.")
-    variables = learn_variables(data, whole_number("max_cuts", max_cuts, 1, MAX_CUTS), cuts)
-    cohort = cohort_arrays(variables, data)
-    layout = plan_layout(data, cohort, link, grid, tick, max_cuts, cuts)
-    rows = estimated_rows(layout, cohort)
+    grid = grid if grid is None or isinstance(grid, Real) else sorted_times(grid, "grid")
+    binning = Binning(
+        link, grid, tick, whole_number("max_cuts", max_cuts, 1, MAX_CUTS), cuts, missing
+    )
+    plan = Plan.of(data, binning)
     schedule = checked_schedule(
-        default_schedule(link, rows, float(np.mean(layout.on_rows))),
+        default_schedule(link, plan.rows, float(np.mean(plan.layout.on_rows))),
         warmup=warmup,
         draws=draws,
         thin=thin,
@@ -108,37 +104,36 @@ def fit_bart(
         power=number_between("power", power, 0, 20),
         leaf_sds=leaf_sds(leaf_scale, link, trees),
         sparse=bool(sparse),
+        imputer_trees=IMPUTER_TREES,
         chains=whole_number("chains", chains, 1, MAX_CHAINS),
         seed=checked_seed(seed),
         **schedule._asdict(),
     )
-    at_once = _chains_that_fit(layout, cohort, rows, settings, local=executor is None)
+    runs = {"main": (plan, settings)}
+    if any(x.formula is None and x.changes.height for x in data.covariates.values()):
+        # Holding covariates at entry would lose the risk that later diagnoses bring, so `predict`
+        # gets a model that sees only what it will be given. It needs few draws.
+        known = refresh_formulas(data.at_entry())
+        few = min(settings.draws, max(SAMPLES // settings.chains, 1))
+        at_entry = binning._replace(tick=plan.layout.tick if link == "cloglog" else None)
+        runs["entry"] = Plan.of(known, at_entry), replace(settings, draws=few)
 
-    problem = partial(Problem, layout, cohort, settings=settings, threads=threads)
-    saved = None if checkpoint is None else Checkpoint(checkpoint, problem(death=False))
-    outcomes = ["events", "deaths"] if data.has_deaths else ["events"]
-    drawn, expected, seconds = {}, {}, 0.0
-    sweeps = len(outcomes) * settings.chains * settings.sweeps
+    saved = (
+        None if checkpoint is None else Checkpoint(checkpoint, plan.cohort, plan.layout, settings)
+    )
+    sweeps = sum(len(plan.outcomes) * run.chains * run.sweeps for _, run in runs.values())
     with job(threads, progress, sweeps, "Sampling") as running:
-        for outcome in outcomes:
-            current = problem(death=outcome == "deaths")
-            begun = (saved and saved.chains.get(outcome)) or [Chain()] * settings.chains
-            save = partial(saved.save, outcome) if saved else None
-            ended = run_chains(current, begun, running, at_once, executor, save)
-            drawn[outcome] = TreeDraws(
-                current.offset,
-                np.concatenate([chain.rules for chain in ended]),
-                np.concatenate([chain.values for chain in ended]),
-            )
-            expected[outcome] = np.stack([chain.expected_events for chain in ended])
-            seconds += sum(chain.seconds for chain in ended)
-
-    posterior = Posterior(settings, layout, variables, drawn["events"], drawn.get("deaths"))
+        sampled = {
+            name: each.sample(name, run, running, executor, saved)
+            for name, (each, run) in runs.items()
+        }
+    posterior, expected, seconds = sampled["main"]
     traces = diagnostics.watched_traces(posterior, data, expected, threads)
     mixing = diagnostics.mixing(traces)
     diagnostics.warn_unless_converged(mixing, posterior)
     return BartFit(
         posterior=posterior,
+        entry_posterior=sampled["entry"].posterior if "entry" in sampled else None,
         stays=stay_distribution(data),
         followers=tuple(name for name, x in data.covariates.items() if x.formula is not None),
         watched=traces,
@@ -150,26 +145,3 @@ def fit_bart(
         },
         sampling_seconds=seconds,
     )
-
-
-def _chains_that_fit(
-    layout: Layout, cohort: CohortArrays, rows: int, settings: Settings, local: bool
-) -> int:
-    """How many chains can run at once. Refuses the job if not even one can."""
-    flagged = list(zip(cohort.covariates, layout.on_rows[-len(cohort.covariates) :], strict=False))
-    changes = sum(len(covariate.times) for covariate, on_rows in flagged if not on_rows)
-    segments = min(rows, len(cohort.spells.stop) + changes)
-    shared = rows * (5 + sum(layout.on_rows)) + segments * (16 + layout.on_rows.count(False))
-    chain = 10 * (rows + segments)
-    stored = settings.chains * settings.draws * (300 * settings.trees + 2000)
-    memory.require(stored, "Keeping the draws", "Lower `draws`, and raise `thin` instead.")
-    if not local:
-        return 1
-    if len(layout.grid):
-        advice = 'Use a coarser `grid`, or `link="cloglog"`, which needs far fewer rows.'
-    elif sum(len(covariate.times) for covariate in cohort.covariates) > rows / 2:
-        advice = "Read the covariates less often, as with `data.covariates_on_grid(90)`."
-    else:
-        advice = f"Use a coarser `grid`, such as `grid={layout.end / 5:.3g}`, or fewer subjects."
-    memory.require(shared + chain + stored, f"A fit on about {rows:,} rows", advice)
-    return int(np.clip((0.8 * memory.available() - shared - stored) // chain, 1, settings.chains))

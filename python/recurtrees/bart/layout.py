@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from recurtrees.arguments import number_between
 from recurtrees.data.arrays import BinnedArrays, Floats, SpellArrays, spell_arrays
@@ -20,13 +21,23 @@ MOST_TIME_STEPS = 64
 SINCE_CUTS = 11
 
 
+class TargetArrays(NamedTuple):
+    covariate: int
+    cuts: NDArray[np.float32]
+    """Standardised. Empty for a discrete covariate."""
+    values: NDArray[np.float32]
+    """Standardised, or else the bins: the values at entry, then those of the changes."""
+
+
 class CohortArrays(NamedTuple):
     spells: SpellArrays
     covariates: list[BinnedArrays]
+    targets: list[TargetArrays]
+    """The covariates to impute."""
 
 
 def cohort_arrays(variables: Sequence[Variable], data: EventData) -> CohortArrays:
-    return CohortArrays(spell_arrays(data), encode(variables, data))
+    return CohortArrays(spell_arrays(data), encode(variables, data), [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +54,14 @@ class Layout:
     """For `HISTORY` and then each covariate: stored on rows, or else on segments."""
     end: float
     """The end of the training follow-up."""
+
+    def placing(self, cohort: CohortArrays) -> "Layout":
+        """Covariates stay on segments, steadiest first, while segments are far fewer than rows."""
+        changes = np.array([len(covariate.times) for covariate in cohort.covariates], np.int64)
+        order = np.argsort(changes, kind="stable")
+        on_rows = np.empty(len(changes), np.bool_)
+        on_rows[order] = changes[order].cumsum() > estimated_rows(self, cohort) / 16
+        return replace(self, on_rows=(True, True, False, False, *on_rows.tolist()))
 
     @property
     def steps(self) -> Floats:
@@ -77,8 +96,7 @@ def plan_layout(
         since_cuts = cut_points(_times_since_events(spells, edges[1:]), max_cuts, spacing)
     count_cuts = _count_cuts(spells, max_cuts)
     end = float(spells.stop.max())
-    layout = Layout(link, edges, width, time_cuts, since_cuts, count_cuts, (), end)
-    return replace(layout, on_rows=_row_variables(cohort, estimated_rows(layout, cohort)))
+    return Layout(link, edges, width, time_cuts, since_cuts, count_cuts, (), end).placing(cohort)
 
 
 def last_event_times(spells: SpellArrays) -> Floats:
@@ -105,15 +123,6 @@ def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
     if layout.tick:
         rows = min(rows, int((spells.stop - spells.start).sum() / layout.tick) + 1)
     return rows
-
-
-def _row_variables(cohort: CohortArrays, rows: int) -> tuple[bool, ...]:
-    """Covariates stay on segments, steadiest first, while segments are far fewer than rows."""
-    changes = np.array([len(covariate.times) for covariate in cohort.covariates], np.int64)
-    order = np.argsort(changes, kind="stable")
-    on_rows = np.empty(len(changes), np.bool_)
-    on_rows[order] = changes[order].cumsum() > rows / 16
-    return (True, True, False, False, *on_rows.tolist())
 
 
 def _tick(cohort: CohortArrays, given: float | None) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -43,6 +43,8 @@ class BartFit(Fit, Effects):
     `draws=True` they have `chain`, `draw` and `value` instead."""
 
     posterior: Posterior
+    entry_posterior: Posterior | None
+    """If covariates vary over time, a model of their values at entry, which `predict` uses."""
     stays: pl.DataFrame
     """length, longer: the chance that the stay after an event lasts longer."""
     followers: tuple[str, ...]
@@ -51,7 +53,7 @@ class BartFit(Fit, Effects):
     mixing: pl.DataFrame
     counts: dict[str, int]
     sampling_seconds: float
-    """The time after warm-up, summed over the chains."""
+    """The event model's time after warm-up, summed over the chains."""
 
     @property
     def variables(self) -> tuple[Variable, ...]:
@@ -60,6 +62,14 @@ class BartFit(Fit, Effects):
     @property
     def covariate_names(self) -> Sequence[str]:
         return [variable.name for variable in self.variables]
+
+    @property
+    def acceptance(self) -> pl.DataFrame:
+        """variable, acceptance: the share of proposals accepted for each imputed covariate."""
+        imputer = self.posterior.imputer
+        rates = zip(imputer.targets, imputer.acceptance, strict=True) if imputer else ()
+        rows = [(self.variables[target.covariate].name, rate) for target, rate in rates]
+        return pl.DataFrame(rows, {"variable": pl.String, "acceptance": pl.Float64}, orient="row")
 
     def summary(self) -> pl.DataFrame:
         settings, layout = self.posterior.settings, self.posterior.layout
@@ -89,6 +99,9 @@ class BartFit(Fit, Effects):
             ),
             ("most used", ", ".join(f"{name} {share:.0%}" for name, share in leading)),
         ]
+        if rates := self.acceptance["acceptance"].to_list():
+            accepted = f"{min(rates):.0%} to {max(rates):.0%} of proposals accepted"
+            rows.append(("imputed", f"{len(rates)} covariates, {accepted}"))
         return pl.DataFrame(rows, schema=["item", "value"], orient="row")
 
     def intensity(
@@ -167,12 +180,13 @@ class BartFit(Fit, Effects):
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, time, mean: expected events from time zero, with the covariates held as at entry.
+        """id, time, mean: expected events from time zero, given the covariates at entry.
 
         Events, stays and death are simulated for each of `samples` draws, on up to `paths` paths:
         fewer for a subject who is unlikely to have any event.
         """
         forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
+        forecaster = replace(forecaster, posterior=self.entry_posterior or self.posterior)
         work = partial(forecaster.from_time_zero, sorted_times(times))
         return in_batches(work, as_event_data(data, self.covariate_names), executor, progress)
 

@@ -7,11 +7,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recurtrees import _native
-from recurtrees.bart.layout import HISTORY, Layout
+from recurtrees.bart.imputer import Imputer
+from recurtrees.bart.layout import HISTORY, CohortArrays, Layout, cohort_arrays
 from recurtrees.bart.settings import Settings
 from recurtrees.data.arrays import Floats, Indices
 from recurtrees.data.encoding import Variable
-from recurtrees.runtime import Job
+from recurtrees.data.event_data import EventData
+from recurtrees.runtime import Job, job
 from recurtrees.summaries import summary_frame
 
 
@@ -35,6 +37,14 @@ class Posterior:
     variables: tuple[Variable, ...]
     events: TreeDraws
     deaths: TreeDraws | None
+    imputer: Imputer | None
+
+    def cohorts(self, data: EventData, threads: int | None) -> list[CohortArrays]:
+        """The binned cohort, or its completions by imputation, which the draws take in turn."""
+        if self.imputer is None:
+            return [cohort_arrays(self.variables, data)]
+        with job(threads) as running:
+            return self.imputer.completions(self.variables, data, running, self.settings.seed)
 
     @property
     def variable_names(self) -> list[str]:

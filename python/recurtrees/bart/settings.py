@@ -26,6 +26,7 @@ class Settings:
     leaf_sds: tuple[tuple[float, float], ...]
     """Each tree's leaves have one of these standard deviations, with the chance beside it."""
     sparse: bool
+    imputer_trees: int
     chains: int
     warmup: int
     draws: int
@@ -84,11 +85,11 @@ def leaf_sds(
     """A scale is the prior sd of f: a leaf's sd times the root of the number of trees."""
     if leaf_scale is None:
         leaf_scale = DEFAULT_LEAF_SCALES[link]
-    mixture = leaf_scale if isinstance(leaf_scale, Mapping) else {leaf_scale: 1.0}
+    mixture = list(leaf_scale.items()) if isinstance(leaf_scale, Mapping) else [(leaf_scale, 1.0)]
     whole_number("the number of leaf scales", len(mixture), 1, 64)
     checked = sorted(
         (number_between("leaf_scale", scale, 0.001, 100), number_between("leaf_scale", chance, 0))
-        for scale, chance in mixture.items()
+        for scale, chance in mixture
     )
     if checked[-1][0] > 5 * trees**0.5:
         raise DataError("A leaf's sd, `leaf_scale / sqrt(trees)`, can be at most 5.")

@@ -55,6 +55,10 @@ class Covariate:
         }
         return Covariate(initial.alias("value"), pl.DataFrame(changes).rechunk())
 
+    def all_values(self) -> pl.Series:
+        """Those at entry, then those of the changes."""
+        return pl.concat([self.initial, self.changes["value"]])
+
     def keys(self) -> Keys:
         return keys_of(self.changes["subject"].to_numpy(), self.changes["time"].to_numpy())
 

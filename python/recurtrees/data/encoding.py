@@ -8,7 +8,7 @@ import polars as pl
 
 from recurtrees.data.arrays import BinnedArrays, Bins, Floats, subject_offsets
 from recurtrees.data.columns import match_training
-from recurtrees.data.event_data import Covariate, EventData
+from recurtrees.data.event_data import EventData
 from recurtrees.errors import DataError, warn
 
 MISSING = 255
@@ -93,13 +93,9 @@ def learn_variable(name: str, values: pl.Series, most: int, spacing: str = "quan
 
 def learn_variables(data: EventData, most: int, spacing: str = "quantile") -> tuple[Variable, ...]:
     return tuple(
-        learn_variable(name, _all_values(covariate), most, spacing)
+        learn_variable(name, covariate.all_values(), most, spacing)
         for name, covariate in data.covariates.items()
     )
-
-
-def _all_values(covariate: Covariate) -> pl.Series:
-    return pl.concat([covariate.initial, covariate.changes["value"]])
 
 
 def encode(variables: Sequence[Variable], data: EventData) -> list[BinnedArrays]:
@@ -116,7 +112,7 @@ def encode(variables: Sequence[Variable], data: EventData) -> list[BinnedArrays]
     encoded, surprises = [], []
     for variable in variables:
         covariate = data.covariates[variable.name]
-        bins, unseen = variable.encode(_all_values(covariate))
+        bins, unseen = variable.encode(covariate.all_values())
         if unseen:
             stand_in = "missing" if variable.has_missing else "the training median or mode"
             surprises.append(f"{unseen:,} in {variable.name!r}, taken as {stand_in}")

@@ -34,7 +34,11 @@ pub struct Evaluator {
 }
 
 impl Evaluator {
-    pub fn new(offset: f32, trees: &[Tree], on_rows: &[bool]) -> Self {
+    pub fn new<'a>(
+        offset: f32,
+        trees: impl IntoIterator<Item = &'a Tree>,
+        on_rows: &[bool],
+    ) -> Self {
         let mut evaluator = Self {
             constant: offset,
             on_segments: Program::default(),
@@ -63,10 +67,21 @@ impl Evaluator {
         evaluator
     }
 
-    /// Leaves f in `rows`, using `segments` as scratch space.
-    pub fn evaluate(&self, block: &Block, segments: &mut Field, rows: &mut Field) {
+    /// The part of f that depends on a variable.
+    pub fn of_trees_using(variable: usize, trees: &[Tree], on_rows: &[bool]) -> Self {
+        let uses = |tree: &&Tree| tree.variables().any(|used| used == variable);
+        Self::new(0.0, trees.iter().filter(uses), on_rows)
+    }
+
+    /// The trees that use no row variable.
+    pub fn evaluate_segments(&self, block: &Block, segments: &mut Field) {
         segments.values.fill(Word([self.constant; _]));
         self.on_segments.run(block, Level::Segments, segments);
+    }
+
+    /// Leaves f in `rows`, using `segments` as scratch space.
+    pub fn evaluate(&self, block: &Block, segments: &mut Field, rows: &mut Field) {
+        self.evaluate_segments(block, segments);
         rows.values.fill(Word::ZERO);
         spread(block, Action::Add, flat(&segments.values), &mut rows.values);
         self.on_rows.run(block, Level::Rows, rows);

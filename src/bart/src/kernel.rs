@@ -55,10 +55,8 @@ impl Field {
 
     /// Applies one change to each of the last cells, if there are any, then tallies the cells of
     /// `splits`. One tree's update and the next tree's sums so share a single trip to memory.
-    #[inline(always)]
-    pub fn update_and_tally<S: Lanes>(
+    pub fn update_and_tally(
         &mut self,
-        simd: S,
         (block, level): (&Block, Level),
         (action, changes): (Action, &[f32]),
         splits: &[Split],
@@ -67,11 +65,11 @@ impl Field {
         let words = self.reserve_masks(splits);
         self.tallies.clear();
         self.tallies.resize(splits.len() + 1, Tally::default());
-        for tile in tiles(words) {
+        vectorized!(|simd| for tile in tiles(words) {
             let total = self.update(simd, units, action, changes, tile.clone());
             self.divide(simd, block, level, splits, tile.clone());
             self.tally(simd, units, total, tile);
-        }
+        });
     }
 
     #[inline(always)]

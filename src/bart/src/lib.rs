@@ -2,6 +2,7 @@
 
 mod evaluator;
 mod forecast;
+mod imputation;
 mod kernel;
 mod layout;
 mod link;
@@ -11,10 +12,11 @@ mod simd;
 mod trees;
 
 pub use forecast::{Forecast, Starts, Stays};
+pub use imputation::{Imputer, ImputerDraws, Target, complete_cohort, impute_table};
 pub use layout::{Axes, Clock, Cohort, Outcome};
 pub use link::Link;
 pub use posterior::{Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, SubjectTimes};
-pub use sampler::{Advance, ChainState, Design, EPOCH, Prior, SAMPLER_VERSION, Sampler, Schedule};
+pub use sampler::{ChainState, Design, Drawn, EPOCH, Prior, SAMPLER_VERSION, Sampler, Schedule};
 pub use trees::Packed;
 
 /// The name of the instruction set that the kernels use.

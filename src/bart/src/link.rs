@@ -58,6 +58,17 @@ impl Link {
         }
     }
 
+    /// Of `events` at the end of so many periods.
+    #[inline(always)]
+    pub fn log_likelihood(self, f: f32, periods: f32, events: f32) -> f32 {
+        let eventless = if self == Self::Poisson {
+            periods
+        } else {
+            periods - events
+        };
+        events * ln(self.expected(f)) - eventless * self.hazard(f)
+    }
+
     /// Minus the log of the chance of no event in the same span.
     #[inline(always)]
     pub fn hazard(self, f: f32) -> f32 {

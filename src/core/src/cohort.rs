@@ -53,7 +53,49 @@ pub struct BinnedCovariate<'a> {
     pub values: &'a [u8],
 }
 
+/// The time from one of a subject's values to the next.
+pub struct Stretch {
+    pub subject: usize,
+    /// The value holds after the first time, up to the second. The outer ones are infinite.
+    pub times: Range<f64>,
+    pub bin: u8,
+    /// Its index among the values at entry followed by those of the changes.
+    pub place: usize,
+}
+
 impl BinnedCovariate<'_> {
+    pub fn stretches(&self, subject: usize) -> impl Iterator<Item = Stretch> {
+        let changes = self.changes_of(subject);
+        let ends = self.times[changes.clone()]
+            .iter()
+            .copied()
+            .chain([f64::INFINITY]);
+        let first = (f64::NEG_INFINITY, self.initial[subject], subject);
+        let later = changes.map(|change| {
+            (
+                self.times[change],
+                self.values[change],
+                self.initial.len() + change,
+            )
+        });
+        let starts = std::iter::once(first).chain(later);
+        starts
+            .zip(ends)
+            .map(move |((start, bin, place), end)| Stretch {
+                subject,
+                times: start..end,
+                bin,
+                place,
+            })
+    }
+
+    /// How many stretches belong to earlier subjects, or to this one and start before `time`.
+    pub fn stretches_before(&self, subject: usize, time: f64) -> usize {
+        let changes = self.changes_of(subject);
+        let own = self.times[changes.clone()].partition_point(|&changed| changed < time);
+        subject + changes.start + usize::from(time > f64::NEG_INFINITY) + own
+    }
+
     pub fn changes_of(&self, subject: usize) -> Range<usize> {
         match self.offsets {
             [] => 0..0,

@@ -6,7 +6,7 @@ mod monitor;
 mod random;
 mod rule;
 
-pub use cohort::{BinnedCovariate, Spells};
+pub use cohort::{BinnedCovariate, Spells, Stretch};
 pub use monitor::Monitor;
 pub use random::{Stream, stream};
 pub use rule::{MISSING, Rule};

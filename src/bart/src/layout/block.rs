@@ -42,6 +42,12 @@ impl Units {
         count
     }
 
+    /// Each unit stands for this many observations.
+    pub fn set_sizes(&mut self, sizes: &[u32]) {
+        self.set_counts(sizes);
+        self.sizes = Word::pack(sizes.iter().map(|&size| size as f32));
+    }
+
     pub fn set_counts(&mut self, counts: &[u32]) {
         let digits = u32::BITS
             - counts
@@ -62,7 +68,7 @@ fn bit_words<T: Copy>(items: &[T], is_set: impl Fn(T) -> bool) -> Vec<u64> {
     items.chunks(WORD).map(word).collect()
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Block {
     pub rows: Units,
     pub segments: Units,
@@ -152,6 +158,34 @@ impl Block {
             bounds,
             word_segments: first_segments.zip(starts).collect(),
         }
+    }
+
+    /// A plain table, held as segments without rows.
+    pub fn flat(len: usize, mut columns: Vec<Vec<u8>>) -> Self {
+        columns
+            .iter_mut()
+            .for_each(|column| column.extend([0; WORD]));
+        Self {
+            segments: Units {
+                len,
+                columns,
+                ..Units::default()
+            },
+            ..Self::default()
+        }
+    }
+
+    /// `rows` must be whole segments if the variable is stored on segments.
+    pub fn set_bin(&mut self, variable: usize, rows: Range<usize>, bin: u8) {
+        if !self.rows.columns[variable].is_empty() {
+            return self.rows.columns[variable][rows].fill(bin);
+        }
+        let segment = |row: usize| {
+            let (first, starts) = self.word_segments[row / WORD];
+            first as usize + (starts << (WORD - 1 - row % WORD)).count_ones() as usize - 1
+        };
+        let segments = segment(rows.start)..=segment(rows.end - 1);
+        self.segments.columns[variable][segments].fill(bin);
     }
 
     pub fn units(&self, level: Level) -> &Units {

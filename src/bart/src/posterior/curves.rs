@@ -9,7 +9,7 @@ use crate::evaluator::Evaluator;
 use crate::kernel::Field;
 use crate::layout::{Block, Cohort, Outcome, Piece, Timeline};
 use crate::link::{Link, specialized};
-use crate::simd::math::{chance, ln};
+use crate::simd::math::chance;
 use crate::simd::{Word, flat, flat_mut, vectorized};
 
 /// A block ends once it has this many rows, so that a draw's values stay in the cache.
@@ -50,8 +50,10 @@ impl SubjectTimes<'_> {
 /// the same subjects.
 pub struct Curves<'a> {
     posterior: &'a Posterior,
-    cohort: &'a Cohort<'a>,
-    reference: Option<&'a Cohort<'a>>,
+    /// One cohort, or its completions by imputation, which the draws take in turn.
+    cohorts: &'a [Cohort<'a>],
+    /// Empty unless a ratio is wanted.
+    references: &'a [Cohort<'a>],
     pub(super) times: SubjectTimes<'a>,
     quantity: Quantity,
     events: Vec<Evaluator>,
@@ -61,8 +63,8 @@ pub struct Curves<'a> {
 impl<'a> Curves<'a> {
     pub fn new(
         posterior: &'a Posterior,
-        cohort: &'a Cohort<'a>,
-        reference: Option<&'a Cohort<'a>>,
+        cohorts: &'a [Cohort<'a>],
+        references: &'a [Cohort<'a>],
         times: SubjectTimes<'a>,
         quantity: Quantity,
     ) -> Self {
@@ -81,8 +83,8 @@ impl<'a> Curves<'a> {
         );
         Self {
             posterior,
-            cohort,
-            reference,
+            cohorts,
+            references,
             times,
             quantity,
             events,
@@ -95,7 +97,7 @@ impl<'a> Curves<'a> {
     }
 
     pub(super) fn subjects(&self) -> usize {
-        self.cohort.spells.subjects()
+        self.cohorts[0].spells.subjects()
     }
 
     /// The number of values for a subject.
@@ -110,19 +112,19 @@ impl<'a> Curves<'a> {
 
     /// Takes a block's worth of subjects from the front of `subjects`.
     pub(super) fn next_block(&self, subjects: &mut Range<usize>) -> CurveBlock<'_> {
-        let main = Histories::new(self, self.cohort, subjects.clone(), BLOCK_ROWS);
-        let taken = subjects.start..subjects.start + main.subject_rows.len();
+        let first = Histories::new(self, &self.cohorts[0], subjects.clone(), BLOCK_ROWS);
+        let taken = subjects.start..subjects.start + first.subject_rows.len();
         subjects.start = taken.end;
-        let reference = self
-            .reference
-            .map(|cohort| Histories::new(self, cohort, taken.clone(), usize::MAX));
+        let same_subjects = |cohort| Histories::new(self, cohort, taken.clone(), usize::MAX);
         let outputs = taken.clone().map(|subject| self.outputs(subject)).sum();
         CurveBlock {
             curves: self,
             subjects: taken.len(),
             outputs,
-            main,
-            reference,
+            main: std::iter::once(first)
+                .chain(self.cohorts[1..].iter().map(same_subjects))
+                .collect(),
+            references: self.references.iter().map(same_subjects).collect(),
             divisors: vec![0.0; outputs],
         }
     }
@@ -132,16 +134,18 @@ pub(super) struct CurveBlock<'a> {
     curves: &'a Curves<'a>,
     pub subjects: usize,
     pub outputs: usize,
-    main: Histories,
-    reference: Option<Histories>,
+    main: Vec<Histories>,
+    references: Vec<Histories>,
     divisors: Vec<f32>,
 }
 
 impl CurveBlock<'_> {
     pub fn fill(&mut self, draw: usize, out: &mut [f32]) {
-        self.main.fill(self.curves, draw, out);
-        if let Some(reference) = &mut self.reference {
-            reference.fill(self.curves, draw, &mut self.divisors);
+        let turn = draw % self.main.len();
+        self.main[turn].fill(self.curves, draw, out);
+        if !self.references.is_empty() {
+            let turn = draw % self.references.len();
+            self.references[turn].fill(self.curves, draw, &mut self.divisors);
             out.iter_mut()
                 .zip(&self.divisors)
                 .for_each(|(value, divisor)| *value /= divisor);
@@ -250,12 +254,7 @@ impl Histories {
             .zip(flat(&self.weights));
         vectorized!(|_| specialized!(link, |link| {
             for ((value, weight), events) in rows.zip(flat(&self.outcomes)) {
-                let eventless = if link == Link::Poisson {
-                    *weight
-                } else {
-                    weight - events
-                };
-                *value = events * ln(link.expected(*value)) - eventless * link.hazard(*value);
+                *value = link.log_likelihood(*value, *weight, *events);
             }
         }));
     }

@@ -1,22 +1,27 @@
-//! Chains, advanced an epoch at a time.
+//! One chain, advanced an epoch at a time.
 
-use std::sync::Mutex;
 use std::time::Instant;
 
-use rayon::prelude::*;
 use recurtrees_core::{Error, Monitor, Result, Stream, stream};
 
 use super::design::Design;
-use super::ensemble::{Ensemble, Prior};
+use super::ensemble::{Ensemble, EnsembleState, Prior};
+use super::event_evidence::EventEvidence;
 use super::workspace::Workspace;
-use crate::trees::{Packed, VariableWeights};
+use crate::imputation::{Imputer, ImputerDraws, ImputerState};
+use crate::trees::Packed;
 
 /// Every so many sweeps a chain restarts from its [`ChainState`] alone, on a fresh random stream.
-/// A run that stops and resumes there, on any machine's threads, equals one that never stopped.
+/// A run that stops and resumes there, with any number of threads, equals one that never stopped.
 pub const EPOCH: usize = 25;
 
 /// Raised whenever a seed would give other draws, so that older checkpoints are refused.
 pub const SAMPLER_VERSION: u32 = 1;
+
+/// Draws of the imputer that each chain keeps, for completing new subjects.
+const IMPUTER_DRAWS: usize = 5;
+/// Imputation costs several sweeps, so it runs after at most this many, and before each draw.
+const IMPUTE_EVERY: usize = 5;
 
 #[derive(Clone, Copy)]
 pub struct Schedule {
@@ -30,9 +35,8 @@ pub struct Schedule {
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct ChainState {
     sweep: usize,
-    trees: Packed,
-    scales: Vec<u8>,
-    weights: VariableWeights,
+    ensemble: EnsembleState,
+    imputer: Option<ImputerState>,
 }
 
 impl ChainState {
@@ -46,17 +50,22 @@ impl ChainState {
     }
 }
 
-/// What a stretch of one chain produced.
-pub struct Advance {
-    pub state: ChainState,
-    pub draws: Packed,
+/// What a stretch of one chain drew.
+#[derive(Default)]
+pub struct Drawn {
+    pub trees: Packed,
     /// For each draw, the cumulative intensity summed over the training subjects.
     pub expected_events: Vec<f64>,
+    pub imputer: ImputerDraws,
+    /// For each draw and imputed covariate, the share of the latest proposals that was accepted.
+    pub acceptance: Vec<f64>,
     pub sampling_seconds: f64,
 }
 
 pub struct Sampler {
     pub design: Design,
+    /// At its starting state, if any covariate is imputed.
+    pub imputer: Option<Imputer>,
     pub offset: f32,
     pub prior: Prior,
     pub schedule: Schedule,
@@ -65,132 +74,138 @@ pub struct Sampler {
     pub model: u64,
 }
 
-impl Sampler {
-    /// Advances each numbered chain to sweep `until`, at most `at_once` of them at a time. Threads
-    /// that are left over work within the chains.
-    pub fn advance_all(
-        &self,
-        chains: Vec<(u64, Option<ChainState>)>,
-        until: usize,
-        at_once: usize,
-        monitor: &Monitor,
-    ) -> Result<Vec<Advance>> {
-        let threads = rayon::current_num_threads();
-        let teams = chains.len().min(threads).min(at_once).max(1);
-        let waiting = Mutex::new(chains.into_iter().enumerate());
-        let next = || {
-            waiting
-                .lock()
-                .expect("nothing panics under the lock")
-                .next()
-        };
-        let run_team = |team| {
-            let pool = rayon::ThreadPoolBuilder::new()
-                .num_threads((threads + team) / teams)
-                .build();
-            let pool = pool.map_err(|error| Error::Invalid(error.to_string()))?;
-            let run =
-                |(index, (chain, state))| Ok((index, self.advance(chain, state, until, monitor)?));
-            pool.install(|| {
-                std::iter::from_fn(next)
-                    .map(run)
-                    .collect::<Result<Vec<_>>>()
-            })
-        };
-        let finished: Vec<_> = (0..teams)
-            .into_par_iter()
-            .map(run_team)
-            .collect::<Result<_>>()?;
-        let mut finished: Vec<_> = finished.into_iter().flatten().collect();
-        finished.sort_by_key(|(index, _)| *index);
-        Ok(finished.into_iter().map(|(_, advance)| advance).collect())
-    }
+pub struct Chain<'a> {
+    sampler: &'a Sampler,
+    number: u64,
+    sweep: usize,
+    ensemble: Ensemble,
+    imputer: Option<Imputer>,
+    workspace: Workspace<'a>,
+    drawn: Drawn,
+}
 
-    fn advance(
-        &self,
-        chain: u64,
-        state: Option<ChainState>,
-        until: usize,
-        monitor: &Monitor,
-    ) -> Result<Advance> {
-        let Schedule {
-            warmup,
-            draws: wanted,
-            thin,
-            ..
-        } = self.schedule;
-        let until = until.min(warmup + wanted * thin);
-        let mut ensemble =
-            Ensemble::stumps(&self.prior, self.design.link.family(), &self.design.domains);
-        let mut sweep = 0;
+impl<'a> Chain<'a> {
+    pub fn new(sampler: &'a Sampler, number: u64, state: Option<ChainState>) -> Result<Self> {
+        let design = &sampler.design;
+        let mut chain = Self {
+            sampler,
+            number,
+            sweep: 0,
+            ensemble: Ensemble::stumps(&sampler.prior, design.link.family(), &design.domains),
+            imputer: sampler.imputer.clone(),
+            workspace: Workspace::new(design),
+            drawn: Drawn::default(),
+        };
         if let Some(state) = state {
-            ensemble.trees = state.trees.unpack(self.design.domains.len())?;
-            (sweep, ensemble.scales, ensemble.tree_prior.weights) =
-                (state.sweep, state.scales, state.weights);
-        }
-        let mut workspace = Workspace::new(&self.design);
-        let (mut draws, mut expected_events, mut sampling_seconds) =
-            (Packed::default(), Vec::new(), 0.0);
-        while sweep < until {
-            let random = &mut stream(self.seed, [self.model, chain, sweep as u64]);
-            let mut clock = Instant::now();
-            workspace.restart(self.offset, &ensemble.trees, random);
-            for _ in 0..EPOCH.min(until - sweep) {
-                // Sparsity waits until the trees have had the chance to find every variable.
-                let sparse = self.prior.sparse && 2 * sweep >= warmup;
-                self.sweep(&mut ensemble, &mut workspace, sparse, random, monitor)?;
-                sweep += 1;
-                if sweep > warmup && (sweep - warmup).is_multiple_of(thin) {
-                    draws.extend(&ensemble.trees);
-                    expected_events.push(workspace.expected_events());
-                }
-                let elapsed = std::mem::replace(&mut clock, Instant::now()).elapsed();
-                sampling_seconds += if sweep > warmup {
-                    elapsed.as_secs_f64()
-                } else {
-                    0.0
-                };
+            chain.sweep = state.sweep;
+            chain.ensemble.restore(state.ensemble)?;
+            if let Some((imputer, state)) = chain.imputer.as_mut().zip(state.imputer) {
+                imputer.restore(state)?;
             }
         }
-        let mut trees = Packed::default();
-        trees.extend(&ensemble.trees);
-        let state = ChainState {
-            sweep,
-            trees,
-            scales: ensemble.scales,
-            weights: ensemble.tree_prior.weights,
-        };
-        Ok(Advance {
-            state,
-            draws,
-            expected_events,
-            sampling_seconds,
-        })
+        Ok(chain)
+    }
+
+    pub fn advance(mut self, until: usize, monitor: &Monitor) -> Result<(ChainState, Drawn)> {
+        let Schedule { warmup, thin, .. } = self.sampler.schedule;
+        while self.sweep < until {
+            let random = &mut stream(
+                self.sampler.seed,
+                [self.sampler.model, self.number, self.sweep as u64],
+            );
+            let mut clock = Instant::now();
+            self.restart(random);
+            for _ in 0..EPOCH.min(until - self.sweep) {
+                self.update_trees(random, monitor)?;
+                self.sweep += 1;
+                let sampling = self.sweep > warmup;
+                let keeps = sampling && (self.sweep - warmup).is_multiple_of(thin);
+                if keeps
+                    || self
+                        .sweep
+                        .is_multiple_of(if sampling { IMPUTE_EVERY } else { 2 })
+                {
+                    self.impute(random, monitor)?;
+                }
+                if keeps {
+                    self.keep_draw((self.sweep - warmup) / thin);
+                }
+                let elapsed = std::mem::replace(&mut clock, Instant::now()).elapsed();
+                self.drawn.sampling_seconds += if sampling { elapsed.as_secs_f64() } else { 0.0 };
+                monitor.advance(1)?;
+            }
+        }
+        let imputer = self.imputer.as_ref().map(Imputer::state);
+        Ok((
+            ChainState {
+                sweep: self.sweep,
+                ensemble: self.ensemble.state(),
+                imputer,
+            },
+            self.drawn,
+        ))
+    }
+
+    fn restart(&mut self, random: &mut Stream) {
+        let (offset, trees) = (self.sampler.offset, &self.ensemble.trees);
+        if let Some(imputer) = &mut self.imputer {
+            if self.sweep == 0 {
+                imputer.draw_forward(random);
+            }
+            imputer.refresh(&mut EventEvidence::new(
+                self.workspace.own_design(),
+                offset,
+                trees,
+            ));
+        }
+        self.workspace.restart(offset, trees, random);
     }
 
     /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
-    fn sweep(
-        &self,
-        ensemble: &mut Ensemble,
-        workspace: &mut Workspace,
-        sparse: bool,
-        random: &mut Stream,
-        monitor: &Monitor,
-    ) -> Result<()> {
-        ensemble.sweep(workspace, random);
+    fn update_trees(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
+        let Sampler {
+            prior, schedule, ..
+        } = self.sampler;
+        let (ensemble, workspace) = (&mut self.ensemble, &mut self.workspace);
+        ensemble.sweep(workspace, random, monitor)?;
         workspace.gather_segments();
-        for _ in 0..self.schedule.segment_passes {
-            monitor.check()?;
-            ensemble.sweep(workspace, random);
-            if self.prior.leaf_sds.len() > 1 {
+        for _ in 0..schedule.segment_passes {
+            ensemble.sweep(workspace, random, monitor)?;
+            if prior.leaf_sds.len() > 1 {
                 ensemble.exchange_levels(random);
                 ensemble.update_scales(random);
             }
-            if sparse {
+            // Sparsity waits until the trees have had the chance to find every variable.
+            if prior.sparse && 2 * self.sweep >= schedule.warmup {
                 ensemble.update_variable_weights(random);
             }
         }
         workspace.return_to_rows();
-        monitor.advance(1)
+        Ok(())
+    }
+
+    fn impute(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
+        if let Some(imputer) = &mut self.imputer {
+            let (offset, trees) = (self.sampler.offset, &self.ensemble.trees);
+            imputer.update_regressions(random, monitor)?;
+            let evidence = &mut EventEvidence::new(self.workspace.own_design(), offset, trees);
+            imputer.update_values(evidence, random, monitor)?;
+            self.workspace.restart(offset, trees, random);
+        }
+        Ok(())
+    }
+
+    /// `draw` counts from 1.
+    fn keep_draw(&mut self, draw: usize) {
+        self.drawn.trees.extend(&self.ensemble.trees);
+        self.drawn
+            .expected_events
+            .push(self.workspace.expected_events());
+        if let Some(imputer) = &self.imputer {
+            self.drawn.acceptance.extend(&imputer.acceptance);
+            if draw.is_multiple_of((self.sampler.schedule.draws / IMPUTER_DRAWS).max(1)) {
+                imputer.record(&mut self.drawn.imputer);
+            }
+        }
     }
 }

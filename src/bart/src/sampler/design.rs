@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use rayon::prelude::*;
-use recurtrees_core::{Error, Monitor, Result};
+use recurtrees_core::{BinnedCovariate, Error, Monitor, Result};
 
+use crate::imputation::{Target, UNKNOWN};
 use crate::layout::{Axes, Block, Cohort, Outcome, Piece, Timeline};
 use crate::link::Link;
 use crate::simd::Word;
@@ -21,6 +22,9 @@ pub struct TrainingBlock {
     pub exposure: Vec<Word>,
     /// The rows that end in an outcome.
     pub event_rows: Vec<u32>,
+    pub event_counts: Vec<u32>,
+    /// For each imputed covariate: the number of each unknown value here, and the rows it holds for.
+    pub unknown_rows: Vec<Vec<(usize, Range<usize>)>>,
 }
 
 #[derive(Clone)]
@@ -64,14 +68,52 @@ fn balanced_runs(rows: &[usize]) -> Vec<Range<usize>> {
     runs
 }
 
+/// For each subject, the number of unknown values that earlier subjects have.
+fn unknowns_before(covariate: &BinnedCovariate) -> Vec<usize> {
+    let mut total = 0;
+    let before = |subject| {
+        let own = covariate
+            .stretches(subject)
+            .filter(|stretch| stretch.bin >= UNKNOWN)
+            .count();
+        total += own;
+        total - own
+    };
+    (0..covariate.initial.len()).map(before).collect()
+}
+
+fn unknown_rows(
+    covariate: &BinnedCovariate,
+    first: usize,
+    pieces: &[Piece],
+    subject_rows: &[(usize, Range<usize>)],
+) -> Vec<(usize, Range<usize>)> {
+    let spans = subject_rows.iter().flat_map(|(subject, rows)| {
+        let row_at =
+            |time| rows.start + pieces[rows.clone()].partition_point(|piece| piece.read_at < time);
+        let unknown = covariate
+            .stretches(*subject)
+            .filter(|stretch| stretch.bin >= UNKNOWN);
+        unknown.map(move |stretch| row_at(stretch.times.start)..row_at(stretch.times.end))
+    });
+    (first..)
+        .zip(spans)
+        .filter(|(_, rows)| !rows.is_empty())
+        .collect()
+}
+
 impl Design {
     pub fn new(
         axes: &Axes,
         cohort: &Cohort,
-        outcome: Outcome,
-        link: Link,
+        (outcome, link): (Outcome, Link),
+        imputed: &[Target],
         monitor: &Monitor,
     ) -> Result<Self> {
+        let unknowns_before: Vec<_> = imputed
+            .iter()
+            .map(|target| unknowns_before(&cohort.covariates[target.covariate]))
+            .collect();
         let block = |subjects: Range<usize>| {
             monitor.check()?;
             let (mut timeline, mut pieces) = (Timeline::new(axes, cohort, outcome), Vec::new());
@@ -81,11 +123,20 @@ impl Design {
                 (subject, first..pieces.len())
             };
             let subject_rows: Vec<_> = subjects.map(rows_of).collect();
-            TrainingBlock::new(
-                Block::new(axes, cohort, &pieces, &subject_rows),
-                &pieces,
-                link,
-            )
+            let block = Block::new(axes, cohort, &pieces, &subject_rows);
+            let mut data = TrainingBlock::new(block, &pieces, link)?;
+            data.unknown_rows
+                .resize(cohort.covariates.len(), Vec::new());
+            for (Target { covariate, .. }, before) in imputed.iter().zip(&unknowns_before) {
+                let first = before[subject_rows[0].0];
+                data.unknown_rows[*covariate] = unknown_rows(
+                    &cohort.covariates[*covariate],
+                    first,
+                    &pieces,
+                    &subject_rows,
+                );
+            }
+            Ok(data)
         };
         let runs = balanced_runs(&rows_per_subject(axes, cohort, outcome, monitor)?);
         Ok(Self {
@@ -130,7 +181,12 @@ impl TrainingBlock {
         Ok(Self {
             block,
             exposure: Word::pack(pieces.iter().map(exposure)),
+            event_counts: event_rows
+                .clone()
+                .map(|row| pieces[row as usize].outcomes)
+                .collect(),
             event_rows: event_rows.collect(),
+            unknown_rows: Vec::new(),
         })
     }
 }

@@ -2,11 +2,11 @@
 
 use rand::RngExt;
 use rand_distr::{Exp1, StandardNormal};
-use recurtrees_core::Stream;
+use recurtrees_core::{Monitor, Result, Stream};
 
 use crate::trees::{
-    Domain, Family, LeafPrior, Partition, Path, Split, Tally, Tree, TreePrior, VariableWeights,
-    propose,
+    Domain, Family, LeafPrior, Packed, Partition, Path, Split, Tally, Tree, TreePrior,
+    VariableWeights, propose,
 };
 
 #[derive(Clone)]
@@ -29,11 +29,19 @@ pub trait Surface {
     fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally];
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct EnsembleState {
+    trees: Packed,
+    scales: Vec<u8>,
+    weights: VariableWeights,
+}
+
+#[derive(Clone)]
 pub struct Ensemble {
     pub trees: Vec<Tree>,
     /// Each tree's index in `leaf_priors`.
-    pub scales: Vec<u8>,
-    pub tree_prior: TreePrior,
+    scales: Vec<u8>,
+    tree_prior: TreePrior,
     family: Family,
     /// With the log of its chance.
     leaf_priors: Vec<(LeafPrior, f64)>,
@@ -75,8 +83,30 @@ impl Ensemble {
         }
     }
 
-    pub fn sweep(&mut self, surface: &mut impl Surface, random: &mut Stream) {
+    pub fn state(&self) -> EnsembleState {
+        let mut trees = Packed::default();
+        trees.extend(&self.trees);
+        EnsembleState {
+            trees,
+            scales: self.scales.clone(),
+            weights: self.tree_prior.weights.clone(),
+        }
+    }
+
+    pub fn restore(&mut self, state: EnsembleState) -> Result<()> {
+        self.trees = state.trees.unpack(self.path.domains().len())?;
+        (self.scales, self.tree_prior.weights) = (state.scales, state.weights);
+        Ok(())
+    }
+
+    pub fn sweep(
+        &mut self,
+        surface: &mut impl Surface,
+        random: &mut Stream,
+        monitor: &Monitor,
+    ) -> Result<()> {
         for index in 0..self.trees.len() {
+            monitor.check()?;
             let visits = self.visits[usize::from(self.scales[index])] + random.random::<f64>();
             for _ in 0..visits as usize {
                 self.update_tree(index, surface, random);
@@ -86,6 +116,7 @@ impl Ensemble {
             surface.update_and_tally(&self.changes, &[]);
             self.changes.clear();
         }
+        Ok(())
     }
 
     pub fn update_variable_weights(&mut self, random: &mut Stream) {
@@ -246,6 +277,6 @@ impl Ensemble {
     }
 }
 
-fn accepts(log_ratio: f64, random: &mut Stream) -> bool {
+pub fn accepts(log_ratio: f64, random: &mut Stream) -> bool {
     log_ratio > -random.sample::<f64, _>(Exp1)
 }

@@ -1,5 +1,7 @@
 //! One chain's values on the rows and segments of a design.
 
+use std::borrow::Cow;
+
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
 use recurtrees_core::Stream;
@@ -11,7 +13,7 @@ use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field, gather, spread};
 use crate::layout::Level;
 use crate::link::Link;
-use crate::simd::{Uniforms, Word, flat, flat_mut, vectorized};
+use crate::simd::{Uniforms, Word, flat, flat_mut};
 use crate::trees::{Split, Tally, Tree};
 
 struct BlockState {
@@ -51,7 +53,8 @@ impl BlockState {
 }
 
 pub struct Workspace<'a> {
-    design: &'a Design,
+    /// Shared with the other chains, unless this one imputes covariates.
+    design: Cow<'a, Design>,
     blocks: Vec<BlockState>,
     level: Level,
     threaded: bool,
@@ -69,12 +72,16 @@ impl<'a> Workspace<'a> {
             expected_events: 0.0,
         };
         Self {
-            design,
+            design: Cow::Borrowed(design),
             blocks: design.blocks.iter().map(state).collect(),
             level: Level::Rows,
             threaded: rayon::current_num_threads() > 1 && design.blocks.len() > 1,
             tallies: Vec::new(),
         }
+    }
+
+    pub fn own_design(&mut self) -> &mut Design {
+        self.design.to_mut()
     }
 
     fn for_each_block(&mut self, work: impl Fn(&TrainingBlock, &mut BlockState) + Sync) {
@@ -165,13 +172,9 @@ impl Surface for Workspace<'_> {
     fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
         let (level, action) = (self.level, self.action());
         self.for_each_block(|data, state| {
-            let field = state.field(level);
-            vectorized!(|simd| field.update_and_tally(
-                simd,
-                (&data.block, level),
-                (action, changes),
-                splits
-            ));
+            state
+                .field(level)
+                .update_and_tally((&data.block, level), (action, changes), splits);
         });
         self.tallies.clear();
         self.tallies.resize(splits.len() + 1, Tally::default());

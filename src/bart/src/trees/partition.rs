@@ -14,7 +14,7 @@ pub struct Split {
     pub cell: u16,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Partition {
     pub splits: Vec<Split>,
     /// For each cell, its leaf in the old tree and in the new.

@@ -56,6 +56,7 @@ impl Domain {
 }
 
 /// The rules from the root to a node, each with what it leaves of its variable.
+#[derive(Clone)]
 pub struct Path {
     domains: Vec<Domain>,
     steps: Vec<(Rule, Domain)>,

@@ -5,6 +5,7 @@ use recurtrees_core::{Rule, Stream};
 use super::tree::MAX_LEAVES;
 use super::{Path, Tree, VariableWeights};
 
+#[derive(Clone)]
 pub struct TreePrior {
     split_chances: [f64; MAX_LEAVES],
     pub weights: VariableWeights,

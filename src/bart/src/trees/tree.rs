@@ -65,8 +65,10 @@ impl Tree {
         splits.map(|node| node.rule.variable.into())
     }
 
+    /// Variables past the end of `marked` are not marked.
     pub fn uses_any(&self, marked: &[bool]) -> bool {
-        self.variables().any(|variable| marked[variable])
+        self.variables()
+            .any(|variable| marked.get(variable) == Some(&true))
     }
 
     pub fn right(&self, node: usize) -> usize {

@@ -1,3 +1,4 @@
+mod imputation;
 mod posterior;
 mod sampler;
 
@@ -11,6 +12,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("EPOCH", recurtrees_bart::EPOCH)?;
     module.add("SAMPLER_VERSION", recurtrees_bart::SAMPLER_VERSION)?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
+    module.add_function(wrap_pyfunction!(imputation::impute_table, module)?)?;
+    module.add_function(wrap_pyfunction!(imputation::complete_cohort, module)?)?;
     module.add_class::<sampler::Sampler>()?;
     module.add_class::<posterior::Posterior>()
 }
@@ -63,6 +66,7 @@ impl Layout<'_> {
 struct CohortArrays<'py> {
     spells: SpellArrays<'py>,
     covariates: Vec<BinnedArrays<'py>>,
+    targets: Vec<imputation::TargetArrays<'py>>,
 }
 
 impl CohortArrays<'_> {

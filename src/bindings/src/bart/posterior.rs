@@ -63,8 +63,8 @@ impl Simulation<'_> {
 /// `recurtrees.bart.curves.Request`.
 #[derive(FromPyObject)]
 pub(super) struct Request<'py> {
-    cohort: CohortArrays<'py>,
-    reference: Option<CohortArrays<'py>>,
+    cohorts: Vec<CohortArrays<'py>>,
+    references: Vec<CohortArrays<'py>>,
     offsets: Array<'py, u32>,
     times: Array<'py, f64>,
     quantity: String,
@@ -93,19 +93,21 @@ impl Posterior {
         request: &Request<'_>,
         work: impl FnOnce(Curves, &recurtrees_core::Monitor) -> recurtrees_core::Result<Vec<f64>> + Send,
     ) -> PyResult<Floats<'py>> {
-        let (cohort, quantity) = (request.cohort.view()?, quantity(&request.quantity)?);
-        let reference = request
-            .reference
-            .as_ref()
-            .map(CohortArrays::view)
-            .transpose()?;
+        let quantity = quantity(&request.quantity)?;
+        let [cohorts, references] = [&request.cohorts, &request.references].map(|cohorts| {
+            cohorts
+                .iter()
+                .map(CohortArrays::view)
+                .collect::<PyResult<Vec<_>>>()
+        });
+        let (cohorts, references) = (cohorts?, references?);
         let times = SubjectTimes {
             offsets: request.offsets.as_slice()?,
             times: request.times.as_slice()?,
         };
         let values = job.run(py, |monitor| {
             work(
-                Curves::new(&self.0, &cohort, reference.as_ref(), times, quantity),
+                Curves::new(&self.0, &cohorts, &references, times, quantity),
                 monitor,
             )
         })?;

@@ -1,7 +1,8 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-use recurtrees_bart::{self as bart, ChainState, Design, Outcome, Prior, Schedule};
+use recurtrees_bart::{self as bart, ChainState, Design, Drawn, Imputer, Outcome, Prior, Schedule};
 
+use super::imputation::owned_targets;
 use super::{CohortArrays, Layout};
 use crate::job::Job;
 
@@ -13,6 +14,7 @@ pub(super) struct Settings {
     power: f64,
     leaf_sds: Vec<(f64, f64)>,
     sparse: bool,
+    imputer_trees: usize,
     warmup: usize,
     draws: usize,
     thin: usize,
@@ -21,13 +23,20 @@ pub(super) struct Settings {
 }
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
-type Advance<'py> = (
-    Vec<u8>,
-    Vector<'py, u32>,
-    Vector<'py, f32>,
-    Vector<'py, f64>,
-    f64,
-);
+
+/// The fields of `recurtrees.bart.chains.Chain`.
+#[derive(IntoPyObject)]
+struct Advance<'py> {
+    state: Vec<u8>,
+    rules: Vector<'py, u32>,
+    values: Vector<'py, f32>,
+    expected_events: Vector<'py, f64>,
+    imputer_rules: Vector<'py, u32>,
+    imputer_values: Vector<'py, f32>,
+    noise_sds: Vector<'py, f32>,
+    acceptance: Vector<'py, f64>,
+    seconds: f64,
+}
 
 #[pyclass(frozen)]
 pub(super) struct Sampler(bart::Sampler);
@@ -44,13 +53,19 @@ impl Sampler {
         offset: f32,
         settings: Settings,
     ) -> PyResult<Self> {
-        let (axes, link, cohort) = (layout.axes()?, layout.link(), cohort.view()?);
+        let (axes, link, targets) = (
+            layout.axes()?,
+            layout.link(),
+            owned_targets(&cohort.targets)?,
+        );
+        let cohort = cohort.view()?;
         let Settings {
             trees,
             base,
             power,
             leaf_sds,
             sparse,
+            imputer_trees,
             warmup,
             draws,
             thin,
@@ -62,27 +77,29 @@ impl Sampler {
         } else {
             Outcome::Event
         };
-        Ok(Self(bart::Sampler {
-            design: job.run(py, |monitor| {
-                Design::new(&axes, &cohort, outcome, link, monitor)
-            })?,
-            offset,
-            prior: Prior {
-                trees,
-                base,
-                power,
-                leaf_sds,
-                sparse,
-            },
-            schedule: Schedule {
-                warmup,
-                draws,
-                thin,
-                segment_passes,
-            },
-            seed,
-            model: death.into(),
-        }))
+        job.run(py, |monitor| {
+            let imputer = || Imputer::new(&cohort.covariates, &targets, imputer_trees, true);
+            Ok(Self(bart::Sampler {
+                design: Design::new(&axes, &cohort, (outcome, link), &targets, monitor)?,
+                imputer: (!targets.is_empty()).then(imputer),
+                offset,
+                prior: Prior {
+                    trees,
+                    base,
+                    power,
+                    leaf_sds,
+                    sparse,
+                },
+                schedule: Schedule {
+                    warmup,
+                    draws,
+                    thin,
+                    segment_passes,
+                },
+                seed,
+                model: death.into(),
+            }))
+        })
     }
 
     fn advance<'py>(
@@ -101,16 +118,18 @@ impl Sampler {
                 ))
             };
             let chains = chains.into_iter().map(decode).collect::<Result<_, _>>()?;
-            self.0.advance_all(chains, until, at_once, monitor)
+            self.0.advance(chains, until, at_once, monitor)
         })?;
-        let convert = |advance: bart::Advance| {
-            (
-                advance.state.to_bytes(),
-                advance.draws.rules.into_pyarray(py),
-                advance.draws.values.into_pyarray(py),
-                advance.expected_events.into_pyarray(py),
-                advance.sampling_seconds,
-            )
+        let convert = |(state, drawn): (ChainState, Drawn)| Advance {
+            state: state.to_bytes(),
+            rules: drawn.trees.rules.into_pyarray(py),
+            values: drawn.trees.values.into_pyarray(py),
+            expected_events: drawn.expected_events.into_pyarray(py),
+            imputer_rules: drawn.imputer.trees.rules.into_pyarray(py),
+            imputer_values: drawn.imputer.trees.values.into_pyarray(py),
+            noise_sds: drawn.imputer.noise_sds.into_pyarray(py),
+            acceptance: drawn.acceptance.into_pyarray(py),
+            seconds: drawn.sampling_seconds,
         };
         Ok(advances.into_iter().map(convert).collect())
     }

@@ -1,0 +1,126 @@
+"""The covariates that Sequential BART imputes, and its stored regressions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recurtrees import _native
+from recurtrees.bart.layout import CohortArrays, TargetArrays, cohort_arrays
+from recurtrees.data.arrays import BinnedArrays, Floats, Indices
+from recurtrees.data.columns import match_training
+from recurtrees.data.covariate import Covariate
+from recurtrees.data.encoding import MISSING, Variable
+from recurtrees.data.event_data import EventData
+from recurtrees.data.timeline import count_before, keys_of, ranges
+from recurtrees.runtime import Job
+
+
+@dataclass(frozen=True)
+class Target:
+    """A covariate to impute, by position, and how it is standardised if it is continuous."""
+
+    covariate: int
+    centre: float
+    scale: float
+
+
+def is_continuous(variable: Variable) -> bool:
+    return variable.levels is None and variable.bins > 2
+
+
+def find_targets(variables: Sequence[Variable], data: EventData) -> tuple[Target, ...]:
+    """The covariates with missing values, least missing first. A constant one has nothing to
+    learn from, and one that follows `prior_events` is computed rather than recorded."""
+    found = []
+    for index, variable in enumerate(variables):
+        covariate = data.covariates[variable.name]
+        if variable.has_missing and variable.bins > 1 and covariate.formula is None:
+            values, centre, scale = covariate.all_values(), 0.0, 1.0
+            if is_continuous(variable):
+                numbers = values.drop_nulls().to_numpy()
+                size = np.abs(numbers).max()
+                centre, scale = (numbers / size).mean() * size, (numbers / size).std() * size
+            share = values.null_count() / len(values)
+            found.append((share, index, Target(index, float(centre), float(scale))))
+    return tuple(target for *_, target in sorted(found))
+
+
+@dataclass(frozen=True, eq=False)
+class Imputer:
+    targets: tuple[Target, ...]
+    trees: int
+    redraw_at: Floats = field(default_factory=lambda: np.empty(0))
+    """Times after which a value that is still missing is drawn afresh."""
+    rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
+    """With `values`, trees as in `TreeDraws`: by draw, target, regression and tree."""
+    values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    noise_sds: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    acceptance: tuple[float, ...] = ()
+
+    def cohort(self, variables: Sequence[Variable], data: EventData) -> CohortArrays:
+        """The cohort with its unknown values marked."""
+        names = [variables[target.covariate].name for target in self.targets]
+        if len(self.redraw_at):
+            present = (name for name in names if name in data.covariates)
+            cut = {name: _cut_gaps(data, data.covariates[name], self.redraw_at) for name in present}
+            data = replace(data, covariates={**data.covariates, **cut})
+        spells, covariates, _ = cohort_arrays(variables, data)
+        targets = []
+        for target, name in zip(self.targets, names, strict=True):
+            index, centre, scale = target.covariate, target.centre, target.scale
+            variable, binned = variables[index], covariates[index]
+            values = np.concatenate([binned.initial, binned.values]).astype(np.float64)
+            cuts = np.empty(0)
+            if is_continuous(variable):
+                numbers = match_training(data.covariates[name].all_values(), None).cast(pl.Float64)
+                # A wild value at prediction must not overflow the regressions' likelihood.
+                values = (numbers.to_numpy() / scale - centre / scale).clip(-1e4, 1e4)
+                cuts = variable.cuts / scale - centre / scale
+            targets.append(TargetArrays(index, cuts.astype(np.float32), values.astype(np.float32)))
+            covariates[index] = _marked(binned)
+        return CohortArrays(spells, covariates, targets)
+
+    def completions(
+        self, variables: Sequence[Variable], data: EventData, running: Job, seed: int
+    ) -> list[CohortArrays]:
+        """The cohort as each stored draw of the regressions completes it, from covariates alone."""
+        cohort, subjects = self.cohort(variables, data), data.subjects.height
+        completed = []
+        for drawn in _native.complete_cohort(running, cohort, self, seed):
+            covariates = list(cohort.covariates)
+            for target, bins in zip(self.targets, drawn, strict=True):
+                binned = covariates[target.covariate]
+                covariates[target.covariate] = binned._replace(
+                    initial=bins[:subjects], values=bins[subjects:]
+                )
+            completed.append(CohortArrays(cohort.spells, covariates, []))
+        return completed
+
+
+def _marked(binned: BinnedArrays) -> BinnedArrays:
+    """Unknown values alternate between two marks, so that each differs from the one before."""
+    first_change = np.repeat(binned.offsets[:-1], np.diff(binned.offsets))
+    odd_one = (np.arange(len(binned.values)) - first_change) % 2 == 0
+    values = binned.values - ((binned.values == MISSING) & odd_one)
+    return binned._replace(has_missing=False, values=values)
+
+
+def _cut_gaps(data: EventData, covariate: Covariate, times: Floats) -> Covariate:
+    """With a further missing value at each of the times at which it is missing already."""
+    first = np.searchsorted(times, data.subjects["entry"].to_numpy(), "right")
+    counts = np.searchsorted(times, data.subjects["exit"].to_numpy()) - first
+    subject, time = (
+        np.arange(len(counts), dtype=np.uint32).repeat(counts),
+        times[ranges(first, counts)],
+    )
+    keys, own = keys_of(subject, time), covariate.keys()
+    changes_then = count_before(own, keys, inclusive=True) > count_before(
+        own, keys, inclusive=False
+    )
+    wanted = covariate.values_at(keys, after=True).is_null().to_numpy() & ~changes_then
+    added = pl.DataFrame({"subject": subject[wanted], "time": time[wanted]})
+    changes = pl.concat([covariate.changes, added], how="diagonal").sort("subject", "time")
+    return replace(covariate, changes=changes.rechunk())

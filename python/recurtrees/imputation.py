@@ -1,0 +1,127 @@
+"""Multiple imputation of a plain table by Sequential BART."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from recurtrees import _native, memory
+from recurtrees.arguments import checked_seed, whole_number
+from recurtrees.bart.imputer import Imputer, Target, find_targets, is_continuous
+from recurtrees.bart.settings import MAX_TREES
+from recurtrees.data.coerce import as_event_data, as_frame
+from recurtrees.data.encoding import Variable, learn_variables
+from recurtrees.data.limits import MAX_COVARIATES, require_at_most
+from recurtrees.data.tables import Frame, require_columns
+from recurtrees.errors import DataError
+from recurtrees.runtime import job, thread_count
+
+CUTS = 100
+
+
+class Imputations(list[pl.DataFrame]):
+    """Completed copies of a frame."""
+
+    acceptance: pl.DataFrame
+    """variable, acceptance: the share of proposals accepted, from the least missing column."""
+
+
+def impute(
+    frame: Frame,
+    imputations: int = 5,
+    *,
+    columns: Iterable[str] | None = None,
+    trees: int = 50,
+    sweeps: int = 400,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: bool = True,
+) -> Imputations:
+    """Fill the nulls and NaNs of numbers, flags and categories, each copy from its own chain.
+
+    `columns` are those that predict and are filled: by default all but `id` and dates. Every column
+    keeps its type and its observed values, and imputed numbers stay within the observed range.
+    """
+    table = as_frame(frame)
+    sizes = (
+        whole_number("imputations", imputations, 1, 1000),
+        whole_number("trees", trees, 1, MAX_TREES),
+        whole_number("sweeps", sweeps, 1, 1_000_000),
+    )
+    names = _chosen_columns(table, columns)
+    # Positions stand in for ids, so that the rows keep their order and none is dropped.
+    labels = {name: name if name != "id" else "id_" * (len(max(names, key=len))) for name in names}
+    rows = pl.DataFrame([table[name].alias(label) for name, label in labels.items()])
+    data = as_event_data(rows.with_row_index("id"), labels.values())
+    variables = learn_variables(data, CUTS)
+    imputer = Imputer(find_targets(variables, data), trees)
+    per_chain = table.height * len(imputer.targets) * (len(names) + 12 * len(imputer.targets) + 60)
+    memory.require(
+        (1 + min(imputations, thread_count(threads))) * per_chain
+        + 12 * imputations * table.height * len(imputer.targets),
+        f"Imputing {len(imputer.targets)} columns of {table.height:,} rows",
+        "Use fewer `columns`, `imputations` or `threads`.",
+    )
+    with job(threads, progress, imputations * sweeps, "Imputing") as running:
+        cohort = imputer.cohort(variables, data)
+        chains = _native.impute_table(running, cohort, sizes, checked_seed(seed))
+
+    copies = Imputations()
+    for chain in chains:
+        drawn = {
+            target.covariate: (target, values)
+            for target, (values, _) in zip(imputer.targets, chain, strict=True)
+        }
+        copies.append(
+            table.with_columns(
+                _filled(table[name], data.covariates[variable.name].initial, variable, drawn.get(k))
+                for k, (name, variable) in enumerate(zip(names, variables, strict=True))
+                if variable.has_missing
+            )
+        )
+    copies.acceptance = pl.DataFrame(
+        {
+            "variable": [names[target.covariate] for target in imputer.targets],
+            "acceptance": np.mean([[rate for _, rate in chain] for chain in chains], axis=0),
+        },
+        schema={"variable": pl.String, "acceptance": pl.Float64},
+    )
+    return copies
+
+
+def _chosen_columns(table: pl.DataFrame, columns: Iterable[str] | None) -> list[str]:
+    if columns is None:
+        names = [x.name for x in table if x.name != "id" and not x.dtype.is_temporal()]
+    else:
+        names = list(dict.fromkeys(columns if isinstance(columns, list | tuple) else [columns]))
+    require_at_most(len(names), MAX_COVARIATES, "columns", "Name fewer in `columns`.")
+    require_columns(table.columns, names, "the frame")
+    if not names:
+        raise DataError("There is no column to impute. Name some in `columns`.")
+    return names
+
+
+def _filled(
+    column: pl.Series,
+    typed: pl.Series,
+    variable: Variable,
+    drawn: tuple[Target, NDArray[np.float32]] | None,
+) -> pl.Series:
+    """`typed` is the column as the model read it. Without draws it has only one value."""
+    missing = typed.is_null()
+    if missing.all():
+        raise DataError(f"Column {column.name!r} has no value to learn from. Leave it out.")
+    if drawn is not None and is_continuous(variable):
+        target, values = drawn
+        observed = typed.drop_nulls().to_numpy()
+        numbers = values.astype(np.float64) * target.scale + target.centre
+        numbers = numbers.clip(observed.min(), observed.max())
+        filler = pl.Series(numbers.round() if column.dtype.is_integer() else numbers)
+        return filler.cast(column.dtype).zip_with(missing, column).alias(column.name)
+    # A level is copied from a row that has it, which keeps the column's own spelling and type.
+    bins = variable.encode(typed)[0]
+    levels, donors = np.unique(bins, return_index=True)
+    chosen = np.zeros(len(bins)) if drawn is None else drawn[1]
+    rows = np.where(missing, donors[np.searchsorted(levels, chosen)], np.arange(len(bins)))
+    return column.gather(rows)

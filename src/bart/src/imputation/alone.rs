@@ -1,0 +1,88 @@
+//! Imputation without events: of a plain table, and of new subjects under a fitted imputer.
+
+use rayon::prelude::*;
+use recurtrees_core::{BinnedCovariate, Error, Monitor, Result, stream};
+
+use super::{Imputer, ImputerDraws, Target};
+
+const STREAM: u64 = u64::MAX - 1;
+/// Metropolis-Hastings steps from the forward draw, with the regressions held fixed.
+const STEPS: usize = 20;
+
+/// For each imputation and target: all its values, and the share of proposals accepted.
+pub fn impute_table(
+    covariates: &[BinnedCovariate],
+    targets: &[Target],
+    (imputations, trees, sweeps): (usize, usize, usize),
+    seed: u64,
+    monitor: &Monitor,
+) -> Result<Vec<Vec<(Vec<f32>, f64)>>> {
+    let start = Imputer::new(covariates, targets, trees, true);
+    let chain = |chain| {
+        let (mut imputer, random) = (start.clone(), &mut stream(seed, [STREAM, chain as u64, 0]));
+        imputer.draw_forward(random);
+        let mut acceptance = vec![0.0; targets.len()];
+        for _ in 0..sweeps {
+            imputer.update_regressions(random, monitor)?;
+            imputer.update_values(&mut (), random, monitor)?;
+            for (mean, latest) in acceptance.iter_mut().zip(&imputer.acceptance) {
+                *mean += latest / sweeps as f64;
+            }
+            monitor.advance(1)?;
+        }
+        let values = imputer.tables.iter().map(|table| table.values_as_given());
+        Ok(values.zip(acceptance).collect())
+    };
+    (0..imputations).into_par_iter().map(chain).collect()
+}
+
+/// For each stored draw of the imputer and each target: all its bins. A subject's random numbers
+/// come from its own covariates, so its completion does not depend on the other subjects.
+pub fn complete_cohort(
+    covariates: &[BinnedCovariate],
+    targets: &[Target],
+    (draws, trees): (&ImputerDraws, usize),
+    seed: u64,
+    monitor: &Monitor,
+) -> Result<Vec<Vec<Vec<u8>>>> {
+    let mut start = Imputer::new(covariates, targets, trees, false);
+    start
+        .tables
+        .iter_mut()
+        .for_each(|table| table.key_by_content(covariates));
+    let regressions: usize = start
+        .tables
+        .iter()
+        .map(|table| table.regressions.len())
+        .sum();
+    let stored = draws.trees.unpack(covariates.len())?;
+    if stored.len() != draws.noise_sds.len() * trees
+        || !draws.noise_sds.len().is_multiple_of(regressions)
+    {
+        return Err(Error::Invalid("The stored imputer is incomplete.".into()));
+    }
+    let complete = |(draw, (stored, noise_sds)): (usize, (&[_], &[f32]))| {
+        let (mut imputer, random) = (start.clone(), &mut stream(seed, [STREAM, draw as u64, 1]));
+        let regressions = imputer
+            .tables
+            .iter_mut()
+            .flat_map(|table| &mut table.regressions);
+        for ((regression, trees), &noise_sd) in regressions.zip(stored.chunks(trees)).zip(noise_sds)
+        {
+            (regression.ensemble.trees, regression.noise_sd) = (trees.to_vec(), noise_sd);
+        }
+        imputer.draw_forward(random);
+        for _ in 0..STEPS {
+            imputer.update_values(&mut (), random, monitor)?;
+        }
+        Ok(imputer
+            .tables
+            .iter()
+            .map(|table| table.bins_of(&table.values_as_given()))
+            .collect())
+    };
+    let draws = stored
+        .par_chunks(regressions * trees)
+        .zip(draws.noise_sds.par_chunks(regressions));
+    draws.enumerate().map(complete).collect()
+}

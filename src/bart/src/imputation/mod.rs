@@ -1,0 +1,186 @@
+//! Sequential BART (Xu, Daniels and Winterstein 2016): missing covariates, drawn by
+//! Metropolis-Hastings from a chain of BART regressions.
+//!
+//! Targets are ordered from the least missing to the most. Each is regressed on the complete
+//! covariates and the targets before it. A missing value is proposed from its own regression and
+//! accepted by the later regressions and, inside a fit, by the events.
+
+mod alone;
+mod regression;
+mod table;
+
+use rand::{RngExt, SeedableRng};
+use recurtrees_core::{BinnedCovariate, Monitor, Result, Stream};
+
+pub use alone::{complete_cohort, impute_table};
+use regression::RegressionState;
+use table::Table;
+
+use crate::sampler::accepts;
+use crate::trees::Packed;
+
+/// Bins from this one on mark a value to impute. There are two, so that one unknown value can
+/// follow another as a change.
+pub const UNKNOWN: u8 = 254;
+
+/// A covariate to impute.
+#[derive(Clone)]
+pub struct Target {
+    pub covariate: usize,
+    /// Empty for a discrete covariate, whose values are its bins.
+    pub cuts: Vec<f32>,
+    /// Standardised, or NaN: the values at entry, then those of the changes.
+    pub values: Vec<f32>,
+}
+
+/// Whatever else depends on the imputed values.
+pub trait Evidence {
+    /// Adds each unknown's log likelihood ratio of its `proposed` bin to its current one.
+    fn weigh(&mut self, covariate: usize, proposed: &[u8], log_ratios: &mut [f64]);
+
+    /// The bins that were kept.
+    fn settle(&mut self, covariate: usize, bins: &[u8]);
+}
+
+impl Evidence for () {
+    fn weigh(&mut self, _: usize, _: &[u8], _: &mut [f64]) {}
+
+    fn settle(&mut self, _: usize, _: &[u8]) {}
+}
+
+/// Draws of every regression, by draw and then in the order of the targets.
+#[derive(Clone, Default)]
+pub struct ImputerDraws {
+    pub trees: Packed,
+    pub noise_sds: Vec<f32>,
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct ImputerState {
+    regressions: Vec<RegressionState>,
+    values: Vec<Vec<f32>>,
+}
+
+#[derive(Clone)]
+pub struct Imputer {
+    tables: Vec<Table>,
+    /// For each target, the share of its latest proposals that was accepted.
+    pub acceptance: Vec<f64>,
+}
+
+impl Imputer {
+    /// With `look_ahead`, values recorded during a missing stretch inform it, as in the joint
+    /// model. Without it only those known at its start do.
+    pub fn new(
+        covariates: &[BinnedCovariate],
+        targets: &[Target],
+        trees: usize,
+        look_ahead: bool,
+    ) -> Self {
+        let table = |index| Table::new(covariates, targets, index, trees, look_ahead);
+        Self {
+            tables: (0..targets.len()).map(table).collect(),
+            acceptance: vec![0.0; targets.len()],
+        }
+    }
+
+    /// Draws every unknown from its own regression, in order.
+    pub fn draw_forward(&mut self, random: &mut Stream) {
+        for index in 0..self.tables.len() {
+            self.tables[index].refresh();
+            let values = self.tables[index].propose(random.random());
+            self.assign(index, &values);
+        }
+    }
+
+    pub fn update_regressions(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
+        self.tables
+            .iter_mut()
+            .try_for_each(|table| table.update(random, monitor))
+    }
+
+    /// One Metropolis-Hastings step for each unknown. Those of one target share no row of any
+    /// regression, so they all step at once.
+    pub fn update_values(
+        &mut self,
+        evidence: &mut impl Evidence,
+        random: &mut Stream,
+        monitor: &Monitor,
+    ) -> Result<()> {
+        for index in 0..self.tables.len() {
+            monitor.check()?;
+            let (table, later) = self.tables[index..]
+                .split_first_mut()
+                .expect("the index is in range");
+            let mut values = table.propose(random.random());
+            let mut bins = table.bins_of(&values);
+            let mut log_ratios = vec![0.0; values.len()];
+            evidence.weigh(table.covariate, &bins, &mut log_ratios);
+            for (other, spans) in later.iter_mut().zip(&table.spans) {
+                other.weigh(table.covariate, spans, &bins, &mut log_ratios);
+            }
+            let (seed, mut moved) = (random.random::<u64>(), vec![true; values.len()]);
+            for (unknown, (current, key)) in table.unknowns().enumerate() {
+                if !accepts(log_ratios[unknown], &mut Stream::seed_from_u64(seed ^ key)) {
+                    (values[unknown], bins[unknown], moved[unknown]) =
+                        (current, table.bin(current), false);
+                }
+            }
+            let accepted = moved.iter().filter(|&&moved| moved).count();
+            self.acceptance[index] = accepted as f64 / moved.len().max(1) as f64;
+            evidence.settle(table.covariate, &bins);
+            for (other, spans) in later.iter_mut().zip(&table.spans) {
+                other.keep_changes(spans, &moved);
+            }
+            self.assign(index, &values);
+        }
+        Ok(())
+    }
+
+    fn assign(&mut self, index: usize, values: &[f32]) {
+        let (table, later) = self.tables[index..]
+            .split_first_mut()
+            .expect("the index is in range");
+        table.set_unknowns(values);
+        let bins = table.bins_of(values);
+        for (other, spans) in later.iter_mut().zip(&table.spans) {
+            other.set_predictor(table.covariate, spans, &bins);
+        }
+    }
+
+    /// Recomputes the regressions' values, and tells `evidence` the current bins.
+    pub fn refresh(&mut self, evidence: &mut impl Evidence) {
+        for table in &mut self.tables {
+            table.refresh();
+            evidence.settle(table.covariate, &table.bins_of(&table.unknown_values()));
+        }
+    }
+
+    pub fn record(&self, draws: &mut ImputerDraws) {
+        for regression in self.tables.iter().flat_map(|table| &table.regressions) {
+            draws.trees.extend(&regression.ensemble.trees);
+            draws.noise_sds.push(regression.noise_sd);
+        }
+    }
+
+    pub fn state(&self) -> ImputerState {
+        let regressions = self.tables.iter().flat_map(|table| &table.regressions);
+        ImputerState {
+            regressions: regressions.map(|regression| regression.state()).collect(),
+            values: self.tables.iter().map(Table::unknown_values).collect(),
+        }
+    }
+
+    pub fn restore(&mut self, state: ImputerState) -> Result<()> {
+        for (index, values) in state.values.iter().enumerate() {
+            self.assign(index, values);
+        }
+        let regressions = self
+            .tables
+            .iter_mut()
+            .flat_map(|table| &mut table.regressions);
+        regressions
+            .zip(state.regressions)
+            .try_for_each(|(regression, state)| regression.restore(state))
+    }
+}
