@@ -26,13 +26,13 @@ class Chain:
     sweep: int = 0
     state: bytes | None = None
     seconds: float = 0.0
-    rules: Indices = field(default_factory=partial(np.empty, 0, np.uint32))
-    values: NDArray[np.float32] = field(default_factory=partial(np.empty, 0, np.float32))
-    expected_events: Floats = field(default_factory=partial(np.empty, 0, np.float64))
-    imputer_rules: Indices = field(default_factory=partial(np.empty, 0, np.uint32))
-    imputer_values: NDArray[np.float32] = field(default_factory=partial(np.empty, 0, np.float32))
-    noise_sds: NDArray[np.float32] = field(default_factory=partial(np.empty, 0, np.float32))
-    acceptance: Floats = field(default_factory=partial(np.empty, 0, np.float64))
+    rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
+    values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    expected_events: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+    imputer_rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
+    imputer_values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    noise_sds: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    acceptance: Floats = field(default_factory=lambda: np.empty(0, np.float64))
 
     @staticmethod
     def joined(parts: Sequence["Chain"]) -> "Chain":
