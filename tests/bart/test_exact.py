@@ -33,7 +33,7 @@ class Problem(NamedTuple):
     time: tuple = ()
     since: tuple = ()
     count: tuple = ()
-    subjects: int = 12
+    subjects: int = 8
 
     def bin_of(self, value):
         return MISSING if value is None else self.x.index(value)
@@ -50,8 +50,9 @@ class Problem(NamedTuple):
         return np.array(list(product(*(bins.get(variable, [0]) for variable in range(5)))))
 
 
+# With more data the root would rarely change, and the chains would understate their own error.
 PROBLEMS = {
-    "cuts in time": Problem((0, 1), time=(2, 4, 6)),
+    "cuts in time": Problem((0, 1), time=(2, 4, 6), subjects=4),
     "many cuts": Problem(tuple(range(7)), subjects=7),
     "cuts and missing": Problem((0, 1, 2, None), time=(4,)),
     "category and missing": Problem(("a", "b", None), since=(2,)),

@@ -35,7 +35,7 @@ pub struct Starts<'a> {
     pub prior_events: &'a [u32],
     /// Time since the current stay began, or NaN outside one.
     pub in_stay_for: &'a [f64],
-    /// `[subject][covariate]`.
+    /// `[completion][subject][covariate]`. There are several completions if values were imputed.
     pub bins: &'a [u8],
     /// The covariates that follow the count of events.
     pub followers: &'a [u32],
@@ -61,8 +61,8 @@ impl Forecast<'_> {
         let numbers = Numbers::new(self.seed, dynamics.len(), self.paths);
         self.in_blocks(&dynamics, &numbers, monitor, |subjects, mut simulator| {
             let mut means = vec![0.0; subjects * self.horizons.len()];
-            for (draw, dynamics) in dynamics.iter().enumerate() {
-                let outcomes = simulator.run(dynamics, numbers.set(draw))?;
+            for draw in 0..dynamics.len() {
+                let outcomes = simulator.run(&dynamics, draw, numbers.set(draw))?;
                 add(&mut means, &outcomes.events);
             }
             let draws = dynamics.len() as f64;
@@ -79,18 +79,14 @@ impl Forecast<'_> {
         let dynamics = self.dynamics();
         let (draws, groups) = (dynamics.len(), dynamics.len().div_ceil(GROUP));
         let numbers = Numbers::new(self.seed, groups, self.paths);
-        let own_runs = dynamics
-            .iter()
-            .enumerate()
-            .map(|(draw, dynamics)| (dynamics, draw / GROUP));
-        let runs: Vec<_> = own_runs
-            .chain((0..groups).map(|group| (&dynamics[draws / 2], group)))
-            .collect();
+        let own_runs = (0..draws).map(|draw| (draw, draw / GROUP));
+        let reference_runs = (0..groups).map(|group| (draws / 2, group));
+        let runs: Vec<_> = own_runs.chain(reference_runs).collect();
         self.in_blocks(&dynamics, &numbers, monitor, |subjects, mut simulator| {
             let mut events = vec![0.0; subjects * runs.len()];
             let (mut any_event, mut death) = (vec![0.0; subjects], vec![0.0; subjects]);
-            for (run, &(dynamics, group)) in runs.iter().enumerate() {
-                let outcomes = simulator.run(dynamics, numbers.set(group))?;
+            for (run, &(draw, group)) in runs.iter().enumerate() {
+                let outcomes = simulator.run(&dynamics, draw, numbers.set(group))?;
                 let by_subject = outcomes.events.chunks(self.horizons.len());
                 for (events, found) in events.chunks_mut(runs.len()).zip(by_subject) {
                     events[run] = found[found.len() - 1];

@@ -51,6 +51,35 @@ struct Subject {
     slots: Slots,
 }
 
+/// A block's covariates, laid out twice.
+struct Completion {
+    /// `[word of subjects][variable]`.
+    columns: Vec<Column>,
+    /// `[covariate][subject]`.
+    covariates: Vec<[u8; BLOCK_SUBJECTS]>,
+}
+
+impl Completion {
+    fn new(bins: &[u8], subjects: usize, covariates: usize) -> Self {
+        let variables = CLOCK_VARIABLES + covariates;
+        let mut completion = Self {
+            columns: vec![[0; WORD]; subjects.div_ceil(WORD) * variables],
+            covariates: vec![[0; BLOCK_SUBJECTS]; covariates],
+        };
+        for subject in 0..subjects {
+            for (covariate, &bin) in bins[subject * covariates..][..covariates]
+                .iter()
+                .enumerate()
+            {
+                let column = subject / WORD * variables + CLOCK_VARIABLES + covariate;
+                completion.columns[column][subject % WORD] = bin;
+                completion.covariates[covariate][subject] = bin;
+            }
+        }
+        completion
+    }
+}
+
 pub struct Simulator<'a> {
     forecast: &'a Forecast<'a>,
     monitor: &'a Monitor,
@@ -58,10 +87,9 @@ pub struct Simulator<'a> {
     subjects: Vec<Subject>,
     /// `[subject][horizon]`, as positions.
     horizons: Vec<f64>,
-    /// `[word of subjects][variable]`.
-    columns: Vec<Column>,
-    /// The same bins as `[covariate][subject]`.
-    covariates: Vec<[u8; BLOCK_SUBJECTS]>,
+    completions: Vec<Completion>,
+    /// The one in use.
+    completion: usize,
     /// The last serves for all larger counts.
     count_bins: Vec<u8>,
     fixed: [Vec<Word>; 2],
@@ -93,15 +121,13 @@ impl<'a> Simulator<'a> {
             let horizons = forecast.horizons.iter();
             horizons.map(move |horizon| clock.position(time + horizon))
         });
-        let mut columns = vec![[0; WORD]; block.len().div_ceil(WORD) * variables];
-        let mut covariates = vec![[0; BLOCK_SUBJECTS]; variables - CLOCK_VARIABLES];
-        for (index, subject) in block.clone().enumerate() {
-            let columns = &mut columns[index / WORD * variables + CLOCK_VARIABLES..];
-            let bins = &starts.bins[subject * covariates.len()..];
-            for ((column, covariate), &bin) in columns.iter_mut().zip(&mut covariates).zip(bins) {
-                (column[index % WORD], covariate[index]) = (bin, bin);
-            }
-        }
+        let covariates = variables - CLOCK_VARIABLES;
+        let completion = |index: usize| {
+            let first = index * starts.time.len() + block.start;
+            Completion::new(&starts.bins[first * covariates..], block.len(), covariates)
+        };
+        let completions = starts.bins.len() / (starts.time.len() * covariates).max(1);
+        let completions = (0..completions.max(1)).map(completion).collect();
         let largest_count = axes.count_cuts.last().map_or(0, |cut| *cut as u32 + 1);
         Self {
             forecast,
@@ -109,8 +135,8 @@ impl<'a> Simulator<'a> {
             first: block.start,
             subjects: block.map(subject).collect(),
             horizons: horizons.collect(),
-            columns,
-            covariates,
+            completions,
+            completion: 0,
             count_bins: (0..=largest_count).map(|n| axes.count_bin(n)).collect(),
             fixed: Default::default(),
             survey: Survey::new(clock, forecast.posterior.link, variables),
@@ -133,8 +159,15 @@ impl<'a> Simulator<'a> {
         Ok(())
     }
 
-    pub fn run(&mut self, dynamics: &'a Dynamics, numbers: NumberSet) -> Result<&Outcomes> {
-        self.simulate(dynamics, numbers, MAX_EVENTS)?;
+    /// Draws take the completions of the missing values in turn.
+    pub fn run(
+        &mut self,
+        dynamics: &'a [Dynamics],
+        draw: usize,
+        numbers: NumberSet,
+    ) -> Result<&Outcomes> {
+        self.completion = draw % self.completions.len();
+        self.simulate(&dynamics[draw], numbers, MAX_EVENTS)?;
         if !self.paths.is_empty() {
             let message = "A simulated subject passed 10,000 events. Ask for a shorter time.";
             return Err(Error::Invalid(message.into()));
@@ -220,7 +253,10 @@ impl<'a> Simulator<'a> {
     fn evaluate_fixed_terms(&mut self, simd: impl Lanes, dynamics: &Dynamics) {
         for (fixed, model) in self.fixed.iter_mut().zip(&dynamics.models) {
             fixed.clear();
-            for columns in self.columns.chunks(self.survey.columns.len()) {
+            for columns in self.completions[self.completion]
+                .columns
+                .chunks(self.survey.columns.len())
+            {
                 fixed.push(add_steady(simd, Word::ZERO, &model.fixed, columns));
             }
         }
@@ -256,7 +292,7 @@ impl<'a> Simulator<'a> {
         for &covariate in &dynamics.covariates {
             let (column, bins) = (
                 &mut columns[CLOCK_VARIABLES + covariate],
-                &self.covariates[covariate],
+                &self.completions[self.completion].covariates[covariate],
             );
             for (bin, subject) in column.iter_mut().zip(subjects) {
                 // The remainder spares a bounds check.
