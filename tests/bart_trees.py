@@ -8,7 +8,7 @@ from unittest import mock
 
 import numpy as np
 import recurtrees as rt
-from recurtrees.bart import diagnostics, fitting
+from recurtrees.bart import diagnostics, sampling
 from scipy import special, stats
 
 LEAF, MISSING = 65535, 255
@@ -29,9 +29,9 @@ def quiet_fit(data, **settings):
 
 def chosen_cuts(**cuts):
     """Fits inside this context take the given cuts of `time`, `since` and `count`."""
-    plan, fields = fitting.plan_layout, {f"{k}_cuts": np.array(v, float) for k, v in cuts.items()}
+    plan, fields = sampling.plan_layout, {f"{k}_cuts": np.array(v, float) for k, v in cuts.items()}
     return mock.patch.object(
-        fitting, "plan_layout", lambda *a, **k: replace(plan(*a, **k), **fields)
+        sampling, "plan_layout", lambda *a, **k: replace(plan(*a, **k), **fields)
     )
 
 

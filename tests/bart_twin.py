@@ -175,12 +175,12 @@ class Twin:
 twin_of = cache(lambda model: Twin(fitted(model)))
 
 
-def simulate(fit, covariates, start, horizon, history=(0, 0, None), paths=8000):
+def simulate(posterior, stays, covariates, start, horizon, history=(0, 0, None), paths=8000):
     """A function that counts events by a time, and the deaths, each as [draw, path].
 
     `history` is the last event, the count, and the time so far in a stay or None.
     """
-    posterior, layout, random = fit.posterior, fit.posterior.layout, np.random.default_rng(0)
+    layout, random = posterior.layout, np.random.default_rng(0)
     edges = [np.append(cuts, 1e9) for cuts in (layout.time_cuts, layout.since_cuts)]
     counts = np.arange(len(layout.count_cuts) + 2)
     table = np.array([[bins_of(posterior, 0, 0, count, False, covariates)] for count in counts])
@@ -195,7 +195,7 @@ def simulate(fit, covariates, start, horizon, history=(0, 0, None), paths=8000):
     event_risk[..., 1] = 0
     bound = (event_risk + death_risk).max(axis=(2, 3, 4))
 
-    lengths, masses = fit.stays["length"].to_numpy(), -np.diff(fit.stays["longer"], prepend=1)
+    lengths, masses = stays["length"].to_numpy(), -np.diff(stays["longer"], prepend=1)
     draw = np.arange(shape[0]).repeat(paths)
     now, last, count = (np.full(len(draw), x) for x in (start + 0.0, history[0] + 0.0, history[1]))
     discharge, dead, found = np.zeros(len(draw)), np.zeros(len(draw), bool), []

@@ -40,12 +40,13 @@ def assert_finite(frame):
     st.sampled_from(["cloglog", "cloglog", "probit", "logit"]),
     st.sampled_from([None, 0.01, 9.9]),
     st.sampled_from([None, 0.07, 0.4, 2]),
+    st.sampled_from(["split", "impute", "impute_periods"]),
 )
-def test_any_cohort(data, other, link, leaf_scale, grid_share):
+def test_any_cohort(data, other, link, leaf_scale, grid_share, missing):
     end = data.subjects["exit"].max()
     grid = grid_share and grid_share * end
     try:
-        fit = quiet_fit(data, link=link, leaf_scale=leaf_scale, grid=grid, **SHORT)
+        fit = quiet_fit(data, link=link, leaf_scale=leaf_scale, grid=grid, missing=missing, **SHORT)
     except rt.DataError:
         assert link != "cloglog" or not data.spells["event"].sum()
         return

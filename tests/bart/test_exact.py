@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
+from bart_exact import every_tree, log_likelihood, one_tree_integrals, partitions
 from bart_trees import (
-    LEAF_CODE,
     LINKS,
     MISSING,
     Axis,
@@ -18,7 +18,6 @@ from bart_trees import (
     fit_with_cuts,
     leaf_distribution,
     log_variable_weights,
-    narrowed,
     rules_of,
 )
 from scipy import special, stats
@@ -82,38 +81,6 @@ def cohort(problem):
     return rt.from_intervals(frame, covariates=["x"]), ticks, events
 
 
-def log_likelihood(link, trees_sum, ticks, events):
-    """By cell."""
-    mean = events.sum() / ticks.sum()
-    if link == "probit":
-        f = special.ndtri(mean) + trees_sum
-        return events * special.log_ndtr(f) + (ticks - events) * special.log_ndtr(-f)
-    if link == "logit":
-        f = special.logit(mean) + trees_sum
-        return events * f - ticks * np.log1p(np.exp(f))
-    hazard = mean * np.exp(trees_sum)
-    if link == "continuous":
-        return events * trees_sum - ticks * hazard
-    return events * np.log(-np.expm1(-hazard)) - (ticks - events) * hazard
-
-
-@cache
-def every_tree(axes, depth=0):
-    """(codes, chance, choices). `chance` leaves out the choices of variable, which are listed as
-    (the one chosen, those that were available)."""
-    available = tuple(index for index, axis in enumerate(axes) if rules_of(axis))
-    splits = BASE / (1 + depth) ** POWER if available else 0
-    trees = [((LEAF_CODE,), 1 - splits, ())]
-    for index in available:
-        for code, *sides in rules_of(axes[index]):
-            subtrees = [every_tree(narrowed(axes, index, side), depth + 1) for side in sides]
-            for left, right in product(*subtrees):
-                chance = splits / len(rules_of(axes[index])) * left[1] * right[1]
-                choices = tuple(sorted([(index, available), *left[2], *right[2]]))
-                trees.append(((code, *left[0], *right[0]), chance, choices))
-    return trees
-
-
 def sobol(dimensions, power):
     return stats.qmc.Sobol(dimensions, seed=0).random_base2(power) + 2.0**-31
 
@@ -125,7 +92,7 @@ def choice_chances(axes, sparse):
     logs = (
         log_variable_weights(sobol(1 + 2 * len(axes), 14)) if sparse else np.zeros((1, len(axes)))
     )
-    kinds = sorted({tree[2] for tree in every_tree(axes)})
+    kinds = sorted({tree[2] for tree in every_tree(axes, BASE, POWER)})
     chances = np.ones((len(kinds), len(logs)))
     share = cache(
         lambda index, among: np.exp(logs[:, index] - special.logsumexp(logs[:, among], 1))
@@ -133,7 +100,7 @@ def choice_chances(axes, sparse):
     for row, choices in zip(chances, kinds, strict=True):
         for choice in choices:
             row *= share(*choice)
-    return chances, np.array([kinds.index(tree[2]) for tree in every_tree(axes)])
+    return chances, np.array([kinds.index(tree[2]) for tree in every_tree(axes, BASE, POWER)])
 
 
 def shape_statistics(trees, problem):
@@ -151,29 +118,6 @@ def shape_statistics(trees, problem):
         gaps[parents] = np.abs(trees.codes[parents] - trees.codes[children])
         found[f"next cut on the {side}"] = trees.count(gaps == 1)
     return found
-
-
-def partitions(trees, problem):
-    """The distinct ways to number the cells by leaf, and each tree's."""
-    nodes = trees.leaves_of(problem.cells)
-    first_cell_in_leaf = (nodes[:, :, None] == nodes[:, None, :]).argmax(axis=2)
-    return np.unique(first_cell_in_leaf, axis=0, return_inverse=True)
-
-
-def one_tree_integrals(link, scales, labels, ticks, events):
-    """[partition, moment, cell]: the integrals of 1, f and f² against prior and likelihood."""
-    grid = np.linspace(-12, 8, 2001)
-    by_cell = log_likelihood(link, grid[:, None], ticks, events)
-    totals = np.zeros((len(labels), 3, len(ticks)))
-    for sd, chance in scales.items():
-        weights = leaf_distribution(link, sd).pdf(grid) * (grid[1] - grid[0])
-        for total, label in zip(totals, labels, strict=True):
-            in_same_leaf = label[:, None] == label
-            moments = (
-                np.vander(grid, 3, increasing=True).T * weights @ np.exp(by_cell @ in_same_leaf)
-            )
-            total += chance * moments[0, np.unique(label)].prod() * moments / moments[0]
-    return totals
 
 
 def two_tree_integrals(link, scales, labels, ticks, events):
@@ -194,9 +138,9 @@ def two_tree_integrals(link, scales, labels, ticks, events):
 
 def exact_means(problem, link, count, sparse, scales):
     _, ticks, events = cohort(problem)
-    listed = every_tree(problem.axes)
+    listed = every_tree(problem.axes, BASE, POWER)
     trees = Trees(np.concatenate([tree[0] for tree in listed]))
-    labels, partition = partitions(trees, problem)
+    labels, partition = partitions(trees, problem.cells)
     choices, kind = choice_chances(problem.axes, sparse)
     prior = np.array([tree[1] for tree in listed])
     assert prior @ choices.mean(axis=1)[kind] == pytest.approx(1)

@@ -35,7 +35,8 @@ def test_predict_matches_a_naive_simulation(link):
     fit, times = fitted(link), [1, 6, 20, 36]
     found = fit.predict(cohort(), times, paths=1024)
     for id in (1, 3):
-        events_by, _ = simulate(fit, covariates_at(rows_of(id), 0), 0, max(times))
+        covariates = covariates_at(rows_of(id), 0)
+        events_by, _ = simulate(fit.entry_posterior, fit.stays, covariates, 0, max(times))
         for time, mean in found.filter(id=id).select("time", "mean").rows():
             assert_mean(mean, events_by(time))
 
@@ -53,7 +54,8 @@ def test_forecast_matches_a_naive_simulation(link):
     for id in kinds.values():
         rows, found = rows_of(id), summary.row(by_predicate=pl.col("id") == id, named=True)
         covariates = covariates_at(rows, at + 0.5)
-        events_by, died = simulate(fit, covariates, at, horizon, history_at(rows, at))
+        history = history_at(rows, at)
+        events_by, died = simulate(fit.posterior, fit.stays, covariates, at, horizon, history)
         events, values = events_by(np.inf), draws.filter(id=id)["value"]
         assert_mean(found["mean"], events)
         assert_mean(found["p_event"], events > 0)

@@ -22,7 +22,7 @@ from bart_trees import (
     narrowed,
     rules_of,
 )
-from recurtrees.bart import chains, fitting
+from recurtrees.bart import chains, sampling
 
 TREES, CHAINS, DRAWS, ENSEMBLES = 3, 48, 400, 20_000
 BASE, POWER = 0.9, 1.2
@@ -93,14 +93,14 @@ def simulated(sparse):
 def sampled(link, sparse):
     frame = pl.DataFrame({"id": range(12), "start": 0, "stop": [3, 4] * 6, **COVARIATES})
     data = rt.from_intervals(frame.with_columns(event=1), covariates=list(COVARIATES))
-    arrays = fitting.cohort_arrays
+    arrays = sampling.cohort_arrays
 
     def never_at_risk(*args):
         cohort = arrays(*args)
         return cohort._replace(spells=cohort.spells._replace(at_risk=np.zeros(12, bool)))
 
     with (
-        mock.patch.object(fitting, "cohort_arrays", never_at_risk),
+        mock.patch.object(sampling, "cohort_arrays", never_at_risk),
         mock.patch.object(chains, "offset", return_value=0.0),
     ):
         posterior = fit_with_cuts(

@@ -6,7 +6,7 @@ import sys
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +18,7 @@ from bart_twin import cohort, daily_rows, fitted
 from recurtrees import memory, storage
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
+IMPUTING = [{"missing": "impute"}, {"missing": "impute_periods"}]
 LONG = SHORT | {"warmup": 2000, "thin": 200}
 
 
@@ -28,11 +29,13 @@ def assert_same_draws(first, second):
             assert np.array_equal(ours.rules, theirs.rules)
             assert np.array_equal(ours.values, theirs.values)
     assert first.traces().equals(second.traces())
+    if first.covariate_names == list(cohort().covariates):
+        assert first.predict(cohort(), 9).equals(second.predict(cohort(), 9))
 
 
-@pytest.mark.parametrize("link", LINKS)
-def test_threads_and_executors_change_nothing(link):
-    settings = SHORT | LINKS[link] | {"grid": 1}
+@pytest.mark.parametrize("model", [*LINKS.values(), *IMPUTING], ids=str)
+def test_threads_and_executors_change_nothing(model):
+    settings = SHORT | model | {"grid": 1}
     alone = quiet_fit(cohort(), threads=1, **settings)
     assert_same_draws(quiet_fit(cohort(), threads=5, **settings), alone)
     with ThreadPoolExecutor(2) as pool:
@@ -49,8 +52,10 @@ def test_threads_within_one_chain_change_nothing(link):
     assert_same_draws(*(quiet_fit(data, threads=threads, **settings) for threads in (1, 3)))
 
 
-@pytest.mark.parametrize("saves", [1, 2, 4])
-def test_an_interrupted_fit_resumes_to_the_same_draws(saves, tmp_path, monkeypatch):
+@pytest.mark.parametrize("model", [{}, *IMPUTING], ids=str)
+@pytest.mark.parametrize("saves", [1, 2, 4, 8])
+def test_an_interrupted_fit_resumes_to_the_same_draws(saves, model, tmp_path, monkeypatch):
+    fit = partial(quiet_fit, cohort(), **SHORT, **model)
     path, write, written = tmp_path / "fit.checkpoint", storage.write, []
 
     def write_then_interrupt(*arguments):
@@ -60,11 +65,11 @@ def test_an_interrupted_fit_resumes_to_the_same_draws(saves, tmp_path, monkeypat
 
     monkeypatch.setattr(storage, "write", write_then_interrupt)
     with pytest.raises(KeyboardInterrupt):
-        quiet_fit(cohort(), checkpoint=path, **SHORT)
-    resumed = quiet_fit(cohort(), checkpoint=path, threads=1, **SHORT)
-    assert_same_draws(resumed, quiet_fit(cohort(), **SHORT))
+        fit(checkpoint=path)
+    resumed = fit(checkpoint=path, threads=1)
+    assert_same_draws(resumed, fit())
     before = len(written)
-    assert_same_draws(quiet_fit(cohort(), checkpoint=path, **SHORT), resumed)
+    assert_same_draws(fit(checkpoint=path), resumed)
     assert len(written) == before
 
 

@@ -13,7 +13,6 @@ from recurtrees.bart.posterior import Posterior
 from recurtrees.data import formulas
 from recurtrees.data.arrays import Bins, Floats, Indices, spell_arrays
 from recurtrees.data.covariate import Covariate
-from recurtrees.data.encoding import encode
 from recurtrees.data.event_data import EventData
 from recurtrees.errors import DataError
 from recurtrees.runtime import job
@@ -106,15 +105,11 @@ class Forecaster:
             "Ask for fewer `paths` or `samples`.",
         )
         variables = self.posterior.variables
-        bins = np.empty((data.subjects.height, len(variables)), np.uint8)
         known = data.covariates_after(history.time)
-        frozen = replace(data, covariates={x.name: Covariate.constant(x) for x in known})
-        for index, binned in enumerate(encode(variables, frozen)):
-            bins[:, index] = binned.initial
         followers = [index for index, x in enumerate(variables) if x.name in self.followers]
         return Simulation(
             *history,
-            bins.ravel(),
+            self._bins(data, known).ravel(),
             followers,
             self._follower_bins(data, known, history.prior_events, followers).ravel(),
             self.stays["length"].to_numpy(),
@@ -123,6 +118,21 @@ class Forecaster:
             self.paths,
             self.seed,
         )
+
+    def _bins(self, data: EventData, known: pl.DataFrame) -> Bins:
+        """[completion, subject, covariate]. A missing value is imputed from `known` alone."""
+        posterior = self.posterior
+        if posterior.imputer:
+            posterior = replace(
+                posterior, imputer=replace(posterior.imputer, redraw_at=np.empty(0))
+            )
+        frozen = replace(data, covariates={x.name: Covariate.constant(x) for x in known})
+        cohorts = posterior.cohorts(frozen, self.threads)
+        bins = np.empty((len(cohorts), data.subjects.height, len(posterior.variables)), np.uint8)
+        for table, cohort in zip(bins, cohorts, strict=True):
+            for index, binned in enumerate(cohort.covariates):
+                table[:, index] = binned.initial
+        return bins
 
     def _follower_bins(
         self, data: EventData, known: pl.DataFrame, prior_events: Indices, followers: list[int]
