@@ -6,14 +6,22 @@ use recurtrees_core::{MISSING, Rule, Stream};
 use super::tree::MAX_LEAVES;
 use super::{Path, Tree, TreePrior};
 
+/// A whole new tree from the prior. It renews at once the trees that the data hardly constrain.
+const REPLANT: f64 = 0.2;
+/// The shares of the other moves. Nudges take the rest.
 const GROW: f64 = 0.25;
 const PRUNE: f64 = 0.25;
 const CHANGE: f64 = 0.25;
 /// A nudge moves a cut by up to 2^k bins, with k below this.
 const NUDGE_SCALES: u32 = 5;
 
+pub enum Proposal {
+    Replant,
+    Edit(Edit),
+}
+
 /// A change at and below `node`.
-pub struct Proposal {
+pub struct Edit {
     node: usize,
     /// The chance of choosing the reverse move and its node, over that of this one.
     selection_odds: f64,
@@ -24,13 +32,14 @@ pub struct Proposal {
 impl Proposal {
     /// The prior ratio times the proposal ratio. `path` is as [`propose`] left it.
     pub fn odds(&self, old: &Tree, new: &Tree, prior: &TreePrior, path: &mut Path) -> f64 {
-        let new_chance = prior.chance(new, self.node, path);
+        let Self::Edit(edit) = self else { return 1.0 };
+        let new_chance = prior.chance(new, edit.node, path);
         if new_chance == 0.0 {
             return 0.0;
         }
-        let prior_odds = new_chance / prior.chance(old, self.node, path);
+        let prior_odds = new_chance / prior.chance(old, edit.node, path);
         let chance = |rule: Option<Rule>| rule.map_or(1.0, |rule| prior.rule_chance(path, rule));
-        prior_odds * self.selection_odds * chance(self.discarded) / chance(self.drawn)
+        prior_odds * edit.selection_odds * chance(edit.discarded) / chance(edit.drawn)
     }
 }
 
@@ -70,6 +79,11 @@ pub fn propose(
     path: &mut Path,
     random: &mut Stream,
 ) -> Option<Proposal> {
+    if random.random::<f64>() < REPLANT {
+        return prior
+            .draw_tree(new, path, random)
+            .then_some(Proposal::Replant);
+    }
     new.copy_from(old);
     let kind = random.random::<f64>();
     let grows = kind < grow_chance(old);
@@ -88,27 +102,27 @@ pub fn propose(
     let node = pick(candidates, random)?;
     path.move_to(old, node);
     let rule = old.nodes[node].rule;
-    let mut proposal = Proposal {
+    let mut edit = Edit {
         node,
         selection_odds: 1.0,
         drawn: None,
         discarded: None,
     };
     if grows {
-        proposal.drawn = prior.draw_rule(path, random);
-        new.grow(node, proposal.drawn?);
-        proposal.selection_odds = growth_odds(old, new);
+        edit.drawn = prior.draw_rule(path, random);
+        new.grow(node, edit.drawn?);
+        edit.selection_odds = growth_odds(old, new);
     } else if kind < GROW + PRUNE {
-        proposal.discarded = Some(rule);
+        edit.discarded = Some(rule);
         new.prune(node);
-        proposal.selection_odds = growth_odds(new, old).recip();
+        edit.selection_odds = growth_odds(new, old).recip();
     } else if kind < GROW + PRUNE + CHANGE {
-        (proposal.drawn, proposal.discarded) = (prior.draw_rule(path, random), Some(rule));
-        new.nodes[node].rule = proposal.drawn?;
+        (edit.drawn, edit.discarded) = (prior.draw_rule(path, random), Some(rule));
+        new.nodes[node].rule = edit.drawn?;
     } else {
         new.nodes[node].rule = nudged(rule, random)?;
     }
-    Some(proposal)
+    Some(Proposal::Edit(edit))
 }
 
 fn nudged(rule: Rule, random: &mut Stream) -> Option<Rule> {
