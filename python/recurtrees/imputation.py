@@ -94,7 +94,8 @@ def _chosen_columns(table: pl.DataFrame, columns: Iterable[str] | None) -> list[
     if columns is None:
         names = [x.name for x in table if x.name != "id" and not x.dtype.is_temporal()]
     else:
-        names = list(dict.fromkeys(columns if isinstance(columns, list | tuple) else [columns]))
+        one = isinstance(columns, str) or not isinstance(columns, Iterable)
+        names = [str(columns)] if one else list(dict.fromkeys(map(str, columns)))
     require_at_most(len(names), MAX_COVARIATES, "columns", "Name fewer in `columns`.")
     require_columns(table.columns, names, "the frame")
     if not names:

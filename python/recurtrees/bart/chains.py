@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
-from functools import cached_property, partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from recurtrees.distribute import keeping, map_tasks
 from recurtrees.runtime import Job, job
 
 ROUND_SECONDS = 5.0
+LEAF = 65535
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,18 @@ class Chain:
     imputer_values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
     noise_sds: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
     acceptance: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+
+    def every_second_draw(self, trees: int) -> "Chain":
+        """As if it had been thinned twice as much."""
+        open_branches = np.where(self.rules >> 16 == LEAF, -1, 1).cumsum()
+        finished_trees = -np.minimum.accumulate(np.append(0, open_branches[:-1]))
+        kept = finished_trees // trees % 2 == 1
+        return replace(
+            self,
+            rules=self.rules[kept],
+            values=self.values[kept],
+            expected_events=self.expected_events[1::2],
+        )
 
     @staticmethod
     def joined(parts: Sequence["Chain"]) -> "Chain":

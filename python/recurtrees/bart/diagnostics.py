@@ -8,6 +8,7 @@ import polars as pl
 from recurtrees import convergence
 from recurtrees.bart.curves import Curves
 from recurtrees.bart.posterior import Posterior
+from recurtrees.bart.settings import Settings
 from recurtrees.data.arrays import Floats
 from recurtrees.data.event_data import EventData
 from recurtrees.errors import ConvergenceWarning, warn
@@ -16,6 +17,7 @@ WATCHED_SUBJECTS = 50
 COHORT_MEAN, SUBJECT, DEATH = "cohort mean", "subject", "death"
 MOST_RHAT = 1.05
 LEAST_ESS = 100
+SWEEP_OVERHEAD_ROWS = 20_000
 
 
 def watched_traces(
@@ -51,6 +53,17 @@ def headline(table: pl.DataFrame) -> pl.DataFrame:
         pl.lit("median subject").alias("quantity"), pl.col("rhat", "ess").median()
     )
     return pl.concat([table.filter(~subject).select(median.columns), median])
+
+
+def is_worth_doubling(table: pl.DataFrame, settings: Settings, rows: int) -> bool:
+    """Whether a run of default length should go on for as long again. The more it would cost, the
+    worse the mixing has to be. Cost is counted, not timed, so that a seed gives one answer."""
+    _, rhat, ess = headline(table).row(-1)
+    if rhat is None or ess is None:
+        return False
+    cost = (rows + SWEEP_OVERHEAD_ROWS) * settings.chains * settings.draws * settings.thin
+    ample = rhat <= 1.008 and ess >= 0.55 * settings.chains * settings.draws
+    return cost <= (0 if ample else 4e9 if rhat <= 1.015 else 15e9)
 
 
 def describe(rhat: float | None, ess: float | None) -> str:

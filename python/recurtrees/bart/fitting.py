@@ -15,7 +15,7 @@ from recurtrees.bart.layout import (
     MAX_CUTS,
 )
 from recurtrees.bart.model import SAMPLES, BartFit
-from recurtrees.bart.sampling import IMPUTER_TREES, Binning, Plan
+from recurtrees.bart.sampling import IMPUTER_TREES, Binning, Plan, Run
 from recurtrees.bart.settings import (
     DEFAULT_LEAF_SCALES,
     MAX_CHAINS,
@@ -32,6 +32,8 @@ from recurtrees.data.formulas import refresh_formulas
 from recurtrees.data.periods import Grid
 from recurtrees.errors import DataError
 from recurtrees.runtime import job, thread_count
+
+MOST_DOUBLINGS = 4
 
 
 def fit_bart(
@@ -64,6 +66,7 @@ def fit_bart(
     Args:
         link: "cloglog", or the paper's "probit" or "logit".
         warmup: Sweeps discarded from each chain. This and the next three default by link and size.
+            With none of `warmup`, `draws` and `thin` given, a run that mixes slowly is extended.
         draws: Draws kept from each chain.
         thin: Sweeps for each kept draw.
         segment_passes: Cheap passes over the slowly changing variables in each sweep.
@@ -109,31 +112,36 @@ def fit_bart(
         seed=checked_seed(seed),
         **schedule._asdict(),
     )
-    runs = {"main": (plan, settings)}
-    if any(x.formula is None and x.changes.height for x in data.covariates.values()):
-        # Holding covariates at entry would lose the risk that later diagnoses bring, so `predict`
-        # gets a model that sees only what it will be given. It needs few draws.
-        known = refresh_formulas(data.at_entry())
-        few = min(settings.draws, max(SAMPLES // settings.chains, 1))
-        at_entry = binning._replace(tick=plan.layout.tick if link == "cloglog" else None)
-        runs["entry"] = Plan.of(known, at_entry), replace(settings, draws=few)
-
     saved = (
         None if checkpoint is None else Checkpoint(checkpoint, plan.cohort, plan.layout, settings)
     )
-    sweeps = sum(len(plan.outcomes) * run.chains * run.sweeps for _, run in runs.values())
-    with job(threads, progress, sweeps, "Sampling") as running:
-        sampled = {
-            name: each.sample(name, run, running, executor, saved)
-            for name, (each, run) in runs.items()
-        }
-    posterior, expected, seconds = sampled["main"]
-    traces = diagnostics.watched_traces(posterior, data, expected, threads)
-    mixing = diagnostics.mixing(traces)
+    main, entry = Run("main", plan, settings, executor, saved), None
+    if any(x.formula is None and x.changes.height for x in data.covariates.values()):
+        # Holding covariates at entry would lose the risk that later diagnoses bring, so `predict`
+        # gets a model that sees only what it will be given. It needs few draws.
+        same_tick = binning._replace(tick=plan.layout.tick if link == "cloglog" else None)
+        few = replace(settings, draws=min(settings.draws, max(SAMPLES // settings.chains, 1)))
+        entry = Run(
+            "entry", Plan.of(refresh_formulas(data.at_entry()), same_tick), few, executor, saved
+        )
+    runs = [main, entry] if entry else [main]
+    with job(threads, progress, sum(run.sweeps for run in runs), "Sampling") as running:
+        for run in runs:
+            run.sample(running)
+
+    doublings = MOST_DOUBLINGS if warmup is draws is thin is None else 0
+    while True:
+        posterior = main.posterior()
+        traces = diagnostics.watched_traces(posterior, data, main.expected(), threads)
+        mixing = diagnostics.mixing(traces)
+        if not doublings or not diagnostics.is_worth_doubling(mixing, main.settings, plan.rows):
+            break
+        main.double(threads, progress)
+        doublings -= 1
     diagnostics.warn_unless_converged(mixing, posterior)
     return BartFit(
         posterior=posterior,
-        entry_posterior=sampled["entry"].posterior if "entry" in sampled else None,
+        entry_posterior=entry.posterior() if entry else None,
         stays=stay_distribution(data),
         followers=tuple(name for name, x in data.covariates.items() if x.formula is not None),
         watched=traces,
@@ -143,5 +151,5 @@ def fit_bart(
             "events": int(data.spells["event"].sum()),
             "deaths": int(data.subjects["death"].sum()),
         },
-        sampling_seconds=seconds,
+        sampling_seconds=sum(chain.seconds for chain in main.chains["events"]),
     )

@@ -218,8 +218,8 @@ def _count_cuts(spells: SpellArrays, most: int) -> Floats:
     before_exit[spells.offsets[1:] - 1] = 0
     largest = int(np.add.reduceat(before_exit, spells.offsets[:-1]).max())
     if largest <= most:
-        return np.arange(largest) + 0.5
-    return np.asarray(np.unique(np.geomspace(1, largest, most).round()) - 0.5, np.float64)
+        return np.arange(largest, dtype=np.float64) + 0.5
+    return np.unique(np.geomspace(1, largest, most).round()).astype(np.float64) - 0.5
 
 
 def offset(layout: Layout, spells: SpellArrays, death: bool) -> float:

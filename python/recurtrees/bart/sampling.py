@@ -1,7 +1,7 @@
 """One cohort's posterior: planned, checked against memory, and drawn."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,14 +11,21 @@ from recurtrees import memory
 from recurtrees.bart.chains import Chain, Problem, run_chains
 from recurtrees.bart.checkpoint import Checkpoint
 from recurtrees.bart.imputer import Imputer, find_targets
-from recurtrees.bart.layout import CohortArrays, Layout, cohort_arrays, estimated_rows, plan_layout
+from recurtrees.bart.layout import (
+    CohortArrays,
+    Layout,
+    cohort_arrays,
+    estimated_rows,
+    offset,
+    plan_layout,
+)
 from recurtrees.bart.posterior import Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
 from recurtrees.data.arrays import Floats
 from recurtrees.data.encoding import Variable, learn_variables
 from recurtrees.data.event_data import EventData
 from recurtrees.data.periods import Grid
-from recurtrees.runtime import Job
+from recurtrees.runtime import Job, job
 
 IMPUTER_TREES = 30
 
@@ -32,14 +39,6 @@ class Binning(NamedTuple):
     max_cuts: int
     cuts: str
     missing: str
-
-
-class Sampled(NamedTuple):
-    posterior: Posterior
-    expected: dict[str, Floats]
-    """For each outcome, [chain, draw] of its cumulative intensity summed over the subjects."""
-    seconds: float
-    """Of the event model after warm-up, summed over the chains."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,24 +96,60 @@ class Plan:
         spare = 0.8 * memory.available() - shared - stored
         return int(np.clip(spare // chain, 1, settings.chains))
 
-    def sample(
-        self,
-        name: str,
-        settings: Settings,
-        running: Job,
-        executor: Executor | None,
-        checkpoint: Checkpoint | None,
-    ) -> Sampled:
-        at_once, drawn, ended = self.chains_that_fit(settings, executor is None), {}, {}
-        for outcome in self.outcomes:
-            death, key = outcome == "deaths", f"{name} {outcome}"
-            problem = Problem(self.layout, self.cohort, death, settings, running.threads)
-            begun = (checkpoint and checkpoint.chains.get(key)) or [Chain()] * settings.chains
-            save = partial(checkpoint.save, key) if checkpoint else None
-            chains = run_chains(problem, begun, running, at_once, executor, save)
-            ended[outcome] = whole = Chain.joined(chains)
-            drawn[outcome] = TreeDraws(problem.offset, whole.rules, whole.values)
-        events, imputer = ended["events"], self.imputer
+
+@dataclass
+class Run:
+    """The chains of each outcome of a plan."""
+
+    name: str
+    plan: Plan
+    settings: Settings
+    executor: Executor | None
+    checkpoint: Checkpoint | None
+    chains: dict[str, list[Chain]] = field(default_factory=dict)
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.plan.outcomes) * self.settings.chains * self.settings.sweeps
+
+    def sample(self, running: Job) -> None:
+        for outcome in self.plan.outcomes:
+            self._finish(outcome, [Chain()] * self.settings.chains, running)
+
+    def double(self, threads: int, progress: bool) -> None:
+        """Run the event model for as long again, and keep every second draw."""
+        settings = self.settings = replace(self.settings, thin=2 * self.settings.thin)
+        halved = [chain.every_second_draw(settings.trees) for chain in self.chains["events"]]
+        with job(threads, progress, settings.chains * settings.sweeps, "Sampling on") as running:
+            self._finish("events", halved, running)
+
+    def _finish(self, outcome: str, chains: list[Chain], running: Job) -> None:
+        plan, settings, save = self.plan, self.settings, None
+        if self.checkpoint:
+            key = f"{self.name} {outcome}, thinned by {settings.thin}"
+            chains = self.checkpoint.chains.get(key, chains)
+            save = partial(self.checkpoint.save, key)
+        at_once = plan.chains_that_fit(settings, local=self.executor is None)
+        problem = Problem(plan.layout, plan.cohort, outcome == "deaths", settings, running.threads)
+        self.chains[outcome] = run_chains(problem, chains, running, at_once, self.executor, save)
+
+    def expected(self) -> dict[str, Floats]:
+        """For each outcome, [chain, draw] of its cumulative intensity summed over the subjects."""
+        return {
+            outcome: np.stack([chain.expected_events for chain in chains])
+            for outcome, chains in self.chains.items()
+        }
+
+    def posterior(self) -> Posterior:
+        plan = self.plan
+        whole = {outcome: Chain.joined(chains) for outcome, chains in self.chains.items()}
+        trees = {
+            outcome: TreeDraws(
+                offset(plan.layout, plan.cohort.spells, outcome == "deaths"), x.rules, x.values
+            )
+            for outcome, x in whole.items()
+        }
+        events, imputer = whole["events"], plan.imputer
         if imputer:
             imputer = replace(
                 imputer,
@@ -123,13 +158,11 @@ class Plan:
                 noise_sds=events.noise_sds,
                 acceptance=tuple(events.acceptance.reshape(-1, len(imputer.targets)).mean(axis=0)),
             )
-        return Sampled(
-            Posterior(
-                settings, self.layout, self.variables, drawn["events"], drawn.get("deaths"), imputer
-            ),
-            {
-                key: chain.expected_events.reshape(settings.chains, -1)
-                for key, chain in ended.items()
-            },
-            events.seconds,
+        return Posterior(
+            self.settings,
+            plan.layout,
+            plan.variables,
+            trees["events"],
+            trees.get("deaths"),
+            imputer,
         )

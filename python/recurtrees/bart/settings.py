@@ -47,19 +47,16 @@ class Schedule(NamedTuple):
 
 
 def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
-    """Long enough for an ESS of 1,000 on small cohorts, and shorter as sweeps get dearer.
-
-    `row_share` is the share of the variables that are stored on rows. Their trees move once a
-    sweep, however many passes the segments get.
-    """
+    """Shorter as sweeps get dearer. `row_share` is the share of variables stored on rows: their
+    trees move once a sweep, so passes over the segments help less when there are many."""
     shortening = min(1.0, (50_000 / rows) ** 0.35)
-    draws = 500 if rows < 3_000_000 else 300 if rows < 20_000_000 else 200
+    draws = 500 if rows < 4_000_000 else 300 if rows < 20_000_000 else 200
     if link == "cloglog":
-        thin = max(1, round(min(3 + 50 * row_share, 20) * shortening))
-        passes = 2 if row_share > 0.25 and rows < 200_000 else 4 if rows < 200_000 else 6
-        return Schedule(250 + 60 * thin, draws, thin, passes)
+        thin = max(1, round(7 * shortening))
+        passes = 6 if rows > 200_000 else 2 if row_share > 0.25 else 4
+        return Schedule(250 + 50 * thin, draws, thin, passes)
     thin = max(1, round((60 if link == "probit" else 30) * shortening))
-    return Schedule(500 + 60 * thin, draws, thin, 1)
+    return Schedule(500 + 50 * thin, draws, thin, 1)
 
 
 def checked_schedule(default: Schedule, **given: int | None) -> Schedule:
