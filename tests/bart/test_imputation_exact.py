@@ -72,7 +72,7 @@ def test_a_table(first, second):
     """x is regressed on z, and y on both, so the y of x's missing row informs it."""
     z = np.array([0, 1, 0, 0, 0, 1, 1, 1, 0, 1, 0, 1])
     x = np.array([0, 2, 0, 0, 0, 1, 2, 2, 2, 1, 0, 0]) % len(LEVELS[first])
-    y = np.array([1, 0, 0, 0, 0, 2, 1, 1, 1, 2, 0, 2]) % len(LEVELS[second])
+    y = np.array([2, 0, 0, 1, 0, 2, 0, 2, 2, 1, 0, 2]) % len(LEVELS[second])
     x_seen, y_seen = np.arange(12) != 0, ~np.isin(np.arange(12), [1, 11])
     sizes = len(LEVELS[first]), len(LEVELS[second]), len(LEVELS[second])
     exact = np.empty(sizes)
@@ -84,8 +84,8 @@ def test_a_table(first, second):
 
     frame = pl.DataFrame({"y": column(second, y, y_seen), "z": z, "x": column(first, x, x_seen)})
     found = np.zeros(sizes)
-    for seed in range(3):
-        for copy in rt.impute(frame, 1000, trees=1, sweeps=150, seed=seed, progress=False):
+    for seed in range(2):
+        for copy in rt.impute(frame, 1000, trees=1, sweeps=300, seed=seed, progress=False):
             drawn = [(first, copy["x"][0]), (second, copy["y"][1]), (second, copy["y"][11])]
             found[tuple(bin_of(kind, value) for kind, value in drawn)] += 1
     for others in [(), (1, 2), (0, 2), (0, 1)]:

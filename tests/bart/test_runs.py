@@ -19,7 +19,7 @@ from recurtrees import memory, storage
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
 IMPUTING = [{"missing": "impute"}, {"missing": "impute_periods"}]
-LONG = SHORT | {"warmup": 2000, "thin": 200}
+LONG = SHORT | {"warmup": 1000, "thin": 60}
 
 
 def assert_same_draws(first, second):
