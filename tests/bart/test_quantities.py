@@ -116,6 +116,18 @@ def test_the_traces_are_final_cumulative_intensities(model):
     assert_close(draws_of(traces.filter(quantity="cohort mean")), finals.mean(axis=1))
 
 
+@pytest.mark.parametrize("link", ["ticks", "probit"])
+def test_the_largest_trees(link):
+    """A tree and its proposal can cut the rows into hundreds of cells."""
+    prior = {"trees": 4, "sparse": False, "leaf_scale": 0.3, "base": 0.99, "power": 0.25}
+    schedule = {"chains": CHAINS, "warmup": 70, "draws": DRAWS, "thin": 13}
+    fit = quiet_fit(cohort(), **MODELS[link], **prior, **schedule)
+    trees, finals = Trees(fit.posterior.events.rules), Twin(fit).at_exit()
+    assert trees.count(trees.is_leaf).max() > 16
+    assert_close(draws_of(fit.traces().filter(quantity="cohort mean")), finals.mean(axis=1))
+    assert_close(draws_of(fit.traces().filter(quantity="subject 7")), finals[:, 6])
+
+
 def test_importance_and_interactions():
     fit = fitted("ticks")
     names, trees = fit.posterior.variable_names, Trees(fit.posterior.events.rules)

@@ -16,6 +16,8 @@ import recurtrees as rt
 from bart_trees import LINKS, quiet_fit
 from bart_twin import cohort, daily_rows, fitted
 from recurtrees import memory, storage
+from recurtrees.bart import diagnostics, fitting
+from recurtrees.bart.settings import Schedule
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
 IMPUTING = [{"missing": "impute"}, {"missing": "impute_periods"}]
@@ -181,3 +183,38 @@ def test_arviz_reads_the_traces():
     traces = fit.traces().filter(quantity="subject 3").sort("chain", "draw")
     assert np.array_equal(values.sel(quantity="subject 3").values.ravel(), traces["value"])
     np.testing.assert_allclose(array_stats.rhat(values.values, 0, 1), table["rhat"])
+
+
+@pytest.fixture
+def doubled_twice(monkeypatch):
+    """A short default schedule whose end is no whole number of epochs."""
+    monkeypatch.setattr(fitting, "default_schedule", lambda *_: Schedule(40, 11, 3, 1))
+    monkeypatch.setattr(diagnostics, "is_worth_doubling", lambda _, run, *rest: run.thin < 12)
+    return partial(quiet_fit, cohort(), trees=8, chains=2)
+
+
+def test_an_extended_run_keeps_its_trees_and_traces_in_step(doubled_twice):
+    fit = doubled_twice()
+    assert (fit.posterior.settings.draws, fit.posterior.settings.thin) == (11, 12)
+    finals = fit.cumulative_intensity(cohort(), draws=True).group_by("id", "chain", "draw").last()
+    means = finals.group_by("chain", "draw").agg(pl.col("value").mean()).sort("chain", "draw")
+    traces = fit.traces().filter(quantity="cohort mean").sort("chain", "draw")
+    np.testing.assert_allclose(traces["value"], means["value"], rtol=1e-4)
+    assert fit.forecast(cohort())["p_death"].is_between(0, 1, closed="none").all()
+
+
+@pytest.mark.parametrize("missing", ["split", "impute"])
+def test_an_extended_run_resumes_from_any_checkpoint(doubled_twice, missing, tmp_path, monkeypatch):
+    write, copies = storage.write, []
+
+    def write_and_copy(path, *arguments):
+        write(path, *arguments)
+        copies.append(path.read_bytes())
+
+    whole = doubled_twice(missing=missing)
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "write", write_and_copy)
+        assert_same_draws(doubled_twice(missing=missing, checkpoint=tmp_path / "first"), whole)
+    for copy in copies[::-2]:
+        (tmp_path / "copy").write_bytes(copy)
+        assert_same_draws(doubled_twice(missing=missing, checkpoint=tmp_path / "copy"), whole)
