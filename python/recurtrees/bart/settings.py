@@ -14,7 +14,7 @@ MAX_SWEEPS = 1_000_000_000
 DEFAULT_LEAF_SCALES: Mapping[str, Mapping[float, float]] = {
     "probit": {1.5: 1.0},
     "logit": {3.0: 1.0},
-    "cloglog": {0.8: 0.7, 2.5: 0.18, 8.0: 0.12},
+    "cloglog": {1.0: 0.4, 3.0: 0.45, 7.0: 0.15},
 }
 
 
