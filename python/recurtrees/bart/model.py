@@ -183,7 +183,7 @@ class BartFit(Fit, Effects):
         """id, time, mean: expected events from time zero, given the covariates at entry.
 
         Events, stays and death are simulated for each of `samples` draws, on up to `paths` paths:
-        fewer for a subject who is unlikely to have any event.
+        fewer for a subject who is unlikely to have several events.
         """
         forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
         forecaster = replace(forecaster, posterior=self.entry_posterior or self.posterior)

@@ -5,6 +5,7 @@
 //! f and far less noisy than a count of simulated events. The paths of a block of subjects move in
 //! step, one event at a time, and those still going are packed into the lanes of vectors.
 
+mod arrivals;
 mod numbers;
 mod paths;
 mod stays;
@@ -130,7 +131,7 @@ impl Forecast<'_> {
         let block = |index: usize| {
             let block = index * size..subjects.min((index + 1) * size);
             let mut simulator = Simulator::new(self, block.clone(), monitor);
-            simulator.share_out_paths(&dynamics[dynamics.len() / 2], numbers)?;
+            simulator.share_out_paths(dynamics, numbers)?;
             let out = work(block.len(), simulator)?;
             monitor.advance(block.len() as u64).map(|()| out)
         };

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use recurtrees_core::{Error, Monitor, Result};
 
+use super::arrivals::Arrivals;
 use super::numbers::{NumberSet, Numbers, Slots, Use};
 use super::survey::Survey;
 use super::terms::{COUNT, Column, Dynamics, SINCE, TIME, add_steady};
@@ -96,6 +97,8 @@ pub struct Simulator<'a> {
     survey: Survey<'a>,
     paths: Vec<Path>,
     next_paths: Vec<Path>,
+    /// The events of the last few `next_paths`, which have yet to be placed.
+    arrivals: Arrivals,
     /// By slot.
     stays: Vec<f64>,
     outcomes: Outcomes,
@@ -142,19 +145,26 @@ impl<'a> Simulator<'a> {
             survey: Survey::new(clock, forecast.posterior.link, variables),
             paths: Vec::new(),
             next_paths: Vec::new(),
+            arrivals: Arrivals::EMPTY,
             stays: Vec::new(),
             outcomes: Outcomes::default(),
         }
     }
 
-    /// Only what follows a first event is random, so each subject gets paths in proportion to the
-    /// chance of one under the `reference` draw.
-    pub fn share_out_paths(&mut self, reference: &'a Dynamics, numbers: &Numbers) -> Result<()> {
-        self.simulate(reference, numbers.set(0), 1)?;
+    /// Only the events after the first are random, so each subject gets paths in proportion to
+    /// their share of its events in a trial run.
+    pub fn share_out_paths(&mut self, dynamics: &'a [Dynamics], numbers: &Numbers) -> Result<()> {
+        let slots = numbers.slots(1.0);
+        self.subjects
+            .iter_mut()
+            .for_each(|subject| subject.slots = slots);
+        self.run(dynamics, dynamics.len() / 2, numbers.set(0))?;
         let in_stay_for = &self.forecast.starts.in_stay_for[self.first..];
-        for (index, subject) in self.subjects.iter_mut().enumerate() {
+        let events = self.outcomes.events.chunks(self.forecast.horizons.len());
+        for (index, (subject, events)) in self.subjects.iter_mut().zip(events).enumerate() {
+            let later = 1.0 - self.outcomes.any_event[index] / events[events.len() - 1];
             let least = STAY_SHARE * f32::from(!in_stay_for[index].is_nan());
-            subject.slots = numbers.slots(self.outcomes.any_event[index].max(least));
+            subject.slots = numbers.slots(later.max(least));
         }
         Ok(())
     }
@@ -167,18 +177,10 @@ impl<'a> Simulator<'a> {
         numbers: NumberSet,
     ) -> Result<&Outcomes> {
         self.completion = draw % self.completions.len();
-        self.simulate(&dynamics[draw], numbers, MAX_EVENTS)?;
-        if !self.paths.is_empty() {
-            let message = "A simulated subject passed 10,000 events. Ask for a shorter time.";
-            return Err(Error::Invalid(message.into()));
-        }
-        Ok(&self.outcomes)
-    }
-
-    fn simulate(&mut self, dynamics: &'a Dynamics, numbers: NumberSet, most: usize) -> Result<()> {
+        let dynamics = &dynamics[draw];
         self.start(dynamics, numbers);
         vectorized!(|simd| self.evaluate_fixed_terms(simd, dynamics));
-        for event in 0..most {
+        for event in 0..MAX_EVENTS {
             let paths = std::mem::take(&mut self.paths);
             let uniforms = numbers.uniforms(Use::Stay, event + 1).iter();
             self.stays.clear();
@@ -193,13 +195,15 @@ impl<'a> Simulator<'a> {
                     self.draw_next_events(word, event, numbers);
                 });
             }
+            vectorized!(|_| self.place_arrivals());
             self.paths = std::mem::replace(&mut self.next_paths, paths);
             self.next_paths.clear();
             if self.paths.is_empty() {
-                break;
+                return Ok(&self.outcomes);
             }
         }
-        Ok(())
+        let message = "A simulated subject passed 10,000 events. Ask for a shorter time.";
+        Err(Error::Invalid(message.into()))
     }
 
     fn start(&mut self, dynamics: &Dynamics, numbers: NumberSet) {
@@ -340,7 +344,6 @@ impl<'a> Simulator<'a> {
 
     #[inline(always)]
     fn draw_next_events(&mut self, paths: &[Path], event: usize, numbers: NumberSet) {
-        let clock = &self.forecast.posterior.axes.clock;
         let (times, lots) = (numbers.uniforms(Use::Time, event), numbers.lots());
         for (lane, path) in (0..WORD).zip(paths) {
             let slots = path.slots.range();
@@ -351,26 +354,32 @@ impl<'a> Simulator<'a> {
             };
             for slot in slots {
                 if weight > lots[slot] * least_weight {
-                    let (now, time_step) = self.survey.draw_event(lane, times[slot]);
-                    let last_event = clock.time(now);
-                    // As in training, a period with any time at risk is a whole trial.
-                    let discharge = match self.stays[slot] {
-                        0.0 => now,
-                        stay => clock.last_end(clock.position(last_event + stay)),
-                    };
+                    let arrival = self.survey.draw_event(lane, times[slot]);
+                    self.arrivals.push(&arrival, self.stays[slot]);
                     self.next_paths.push(Path {
-                        subject: path.subject,
                         slots: Slots::only(slot),
                         weight,
                         least_weight,
-                        now,
-                        discharge,
-                        last_event,
-                        time_step,
+                        time_step: arrival.time_step,
                         since_step: 0,
+                        ..*path
                     });
+                    if self.arrivals.len == WORD {
+                        self.place_arrivals();
+                    }
                 }
             }
+        }
+    }
+
+    #[inline(always)]
+    fn place_arrivals(&mut self) {
+        let [positions, times, discharges] =
+            self.arrivals.placed(&self.forecast.posterior.axes.clock);
+        let first = self.next_paths.len() - std::mem::take(&mut self.arrivals.len);
+        for (lane, path) in (0..WORD).zip(&mut self.next_paths[first..]) {
+            (path.now, path.last_event) = (positions[lane], times[lane]);
+            path.discharge = discharges[lane];
         }
     }
 }

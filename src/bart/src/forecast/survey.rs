@@ -2,12 +2,13 @@
 
 #![expect(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
 
+use super::arrivals::Arrival;
 use super::terms::{
     Column, Dynamics, IN_STAY, SINCE, TIME, Term, add_steady, add_where, lanes_where,
 };
 use crate::layout::Clock;
 use crate::link::{Link, specialized};
-use crate::simd::math::{chance, ln_1p};
+use crate::simd::math::chance;
 use crate::simd::{Lanes, WORD, Word};
 
 /// Positions on the clock, counted in periods.
@@ -240,11 +241,11 @@ impl<'a> Survey<'a> {
         events
     }
 
-    /// The position and time step of a lane's next event, given that there is one and that the
-    /// subject survives its period. `uniform` is below 1, and the lane's `goes_on` is positive.
+    /// A lane's next event, given that there is one and that the subject survives its period. The
+    /// lane's `goes_on` must be positive.
     #[inline(always)]
-    pub fn draw_event(&self, lane: usize, uniform: f32) -> (f64, u8) {
-        let (clock, total) = (self.clock, self.goes_on.0[lane]);
+    pub fn draw_event(&self, lane: usize, uniform: f32) -> Arrival {
+        let total = self.goes_on.0[lane];
         let point = (uniform * total).min(total.next_down());
         let index = self
             .stretches
@@ -254,11 +255,13 @@ impl<'a> Survey<'a> {
             0 => 0.0,
             _ => self.stretches[index - 1].goes_on.0[lane],
         };
-        let left = (point - before) / (stretch.goes_on.0[lane] - before) * stretch.leaves.0[lane];
-        let wait = -ln_1p(-left.min(1.0 - f32::EPSILON)) / stretch.hazard.0[lane];
-        let (from, wait) = (stretch.from[lane], wait.min(stretch.periods.0[lane]));
-        let earliest = clock.last_end(from) + if clock.is_continuous() { 0.0 } else { 1.0 };
-        let position = clock.next_end(from + f64::from(wait)).max(earliest);
-        (position, stretch.time_step[lane])
+        let share = (point - before) / (stretch.goes_on.0[lane] - before);
+        Arrival {
+            from: stretch.from[lane],
+            periods: stretch.periods.0[lane],
+            hazard: stretch.hazard.0[lane],
+            quantile: share * stretch.leaves.0[lane],
+            time_step: stretch.time_step[lane],
+        }
     }
 }
