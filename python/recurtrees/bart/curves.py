@@ -14,6 +14,7 @@ from recurtrees.data.event_data import EventData
 from recurtrees.data.timeline import ranges
 from recurtrees.runtime import job
 
+SUBJECT_DRAWS, LEAST_DRAWS = 10_000_000, 200
 INCIDENCES = ("S", "F1", "F2")
 SHARED: Indices = np.empty(0, np.uint32)
 
@@ -68,7 +69,8 @@ class Curves:
     def cohort_means(
         self, quantity: str, times: Floats, data: EventData, reference: EventData | None = None
     ) -> Floats:
-        """[chain, draw, time]."""
+        """[chain, draw, time]. Large cohorts use evenly spaced draws, not all of them."""
+        most = max(SUBJECT_DRAWS // data.subjects.height, LEAST_DRAWS)
         settings = self.posterior.settings
         memory.require(
             8 * 65 * settings.chains * settings.draws * len(times),
@@ -79,7 +81,7 @@ class Curves:
         if reference is not None:
             request = request._replace(references=self.posterior.cohorts(reference, self.threads))
         with job(self.threads, self.progress, data.subjects.height, "Averaging") as running:
-            means = self.posterior.native(running).cohort_means(running, request)
+            means = self.posterior.native(running, most=most).cohort_means(running, request)
         return means.reshape(settings.chains, -1, len(times))
 
     def final_draws(self, data: EventData) -> Floats:

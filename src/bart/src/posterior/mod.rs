@@ -2,6 +2,7 @@
 
 mod curves;
 mod reduce;
+mod summary;
 mod usage;
 
 pub use curves::{Curves, Quantity, SubjectTimes};

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use recurtrees_core::{Monitor, Result};
 
 use super::Curves;
+use super::summary::summary;
 
 /// Subjects are dealt to at most this many tasks, whose results are joined in order.
 const TASKS: usize = 64;
@@ -23,18 +24,12 @@ pub enum Reduction {
 }
 
 impl Reduction {
-    pub(crate) fn append(self, draws: &mut [f32], out: &mut Vec<f64>) {
+    pub(crate) fn append(self, draws: &[f32], out: &mut Vec<f64>) {
         let count = draws.len() as f64;
         match self {
             Self::All => out.extend(draws.iter().copied().map(f64::from)),
             Self::Summary(level) => {
-                let mean = draws.iter().copied().map(f64::from).sum::<f64>() / count;
-                let tail = (1.0 - level) / 2.0;
-                out.extend([
-                    mean,
-                    lower_quantile(draws, tail, 1.0),
-                    -lower_quantile(draws, tail, -1.0),
-                ]);
+                out.extend(summary(draws, level));
             }
             Self::LogMeanExp => {
                 let largest = draws.iter().copied().fold(f32::MIN, f32::max);
@@ -46,17 +41,6 @@ impl Reduction {
             }
         }
     }
-}
-
-/// The quantile of `sign × values`, interpolated as NumPy does by default.
-fn lower_quantile(values: &mut [f32], share: f64, sign: f32) -> f64 {
-    let position = share * (values.len() - 1) as f64;
-    let above = position.ceil() as usize;
-    let order = |a: &f32, b: &f32| (sign * a).total_cmp(&(sign * b));
-    let (smaller, &mut upper, _) = values.select_nth_unstable_by(above, order);
-    let lower = smaller.iter().copied().max_by(order).unwrap_or(upper);
-    let (lower, upper) = (f64::from(sign * lower), f64::from(sign * upper));
-    upper - (above as f64 - position) * (upper - lower)
 }
 
 /// Runs `work` on runs of subjects that do not depend on the number of threads.
@@ -98,7 +82,7 @@ impl Curves<'_> {
                         }
                     }
                     strip
-                        .chunks_mut(draws)
+                        .chunks(draws)
                         .take(width)
                         .for_each(|values| reduction.append(values, &mut out));
                 }
