@@ -18,7 +18,11 @@ def main() -> None:
         interval = f"95% interval {arm['lower']:.2f} to {arm['upper']:.2f}"
         print(f"  {arm['profile']:<10}  {arm['mean']:.2f}  ({interval})")
 
-    figure = new_figure(11, 7.5)
+    try:
+        figure = new_figure(11, 7.5)
+    except ImportError as advice:
+        print(f"\n{advice}")
+        return
     figure.suptitle("Tumour recurrences in the bladder trial; time in months")
     axes = figure.subplots(2, 2)
     rt.plot.histories(data.take(range(0, data.subjects.height, 6)), ax=axes[0, 0])
