@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find src -type f)
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-lowest
 
 demo: .venv/demo-installed
 	$(BIN)/python -m recurtrees.demo
 
+# The whole workspace in release mode, so that cargo reuses what the install compiled.
 test: lint
-	PYO3_PYTHON=$(abspath $(BIN)/python) cargo test --release --workspace --exclude recurtrees-bindings
+	cargo test --release --workspace --tests
 	$(BIN)/pytest -q
 
 lint: .venv/dev-installed
@@ -17,6 +18,13 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	cargo fmt --all --check
 	PYO3_PYTHON=$(abspath $(BIN)/python) cargo clippy --workspace --all-targets -- -D warnings
+
+# The tests against an installed wheel, with each `>=` of pyproject.toml read as `==`.
+test-lowest:
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '[][a-z-]+>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/floors.txt
+	PIP_CONSTRAINT=$(abspath .venv-lowest/floors.txt) .venv-lowest/bin/pip install --quiet ".[dev]"
+	.venv-lowest/bin/pytest -q
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
