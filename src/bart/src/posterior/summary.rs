@@ -18,7 +18,11 @@ pub fn summary(draws: &[f32], level: f64) -> [f64; 3] {
         }
         let total = sums.iter().sum::<f64>() + rest.iter().copied().map(f64::from).sum::<f64>();
         let lower = lower_quantile(draws, 1.0, tail, &mut scratch);
-        [total / draws.len() as f64, lower, -lower_quantile(draws, -1.0, tail, &mut scratch)]
+        [
+            total / draws.len() as f64,
+            lower,
+            -lower_quantile(draws, -1.0, tail, &mut scratch),
+        ]
     })
 }
 

@@ -6,8 +6,10 @@ use recurtrees_core::{Monitor, Result, Stream};
 
 use crate::trees::{
     Domain, Family, LeafPrior, Packed, Partition, Path, Split, Tally, Tree, TreePrior,
-    VariableWeights, propose,
+    VariableWeights, propose, replant,
 };
+
+const REPLANT: f64 = 0.2;
 
 #[derive(Clone)]
 pub struct Prior {
@@ -39,6 +41,8 @@ pub struct EnsembleState {
 #[derive(Clone)]
 pub struct Ensemble {
     pub trees: Vec<Tree>,
+    /// Whether some proposals are whole trees from the prior, which pays only on little data.
+    pub replants: bool,
     /// Each tree's index in `leaf_priors`.
     scales: Vec<u8>,
     tree_prior: TreePrior,
@@ -66,6 +70,7 @@ impl Ensemble {
             .sum();
         Self {
             trees: vec![Tree::default(); prior.trees],
+            replants: false,
             scales: vec![(prior.leaf_sds.len() / 2) as u8; prior.trees],
             tree_prior: TreePrior::new(prior.base, prior.power, VariableWeights::equal(domains)),
             family,
@@ -180,7 +185,10 @@ impl Ensemble {
 
     fn update_tree(&mut self, index: usize, surface: &mut impl Surface, random: &mut Stream) {
         let (old, new, path) = (&self.trees[index], &mut self.proposed, &mut self.path);
-        let proposal = propose(old, new, &self.tree_prior, path, random);
+        let proposal = match self.replants && random.random_bool(REPLANT) {
+            true => replant(new, &self.tree_prior, path, random),
+            false => propose(old, new, &self.tree_prior, path, random),
+        };
         if !surface.handles(old, if proposal.is_some() { new } else { old }) {
             return;
         }

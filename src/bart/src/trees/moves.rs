@@ -6,9 +6,7 @@ use recurtrees_core::{MISSING, Rule, Stream};
 use super::tree::MAX_LEAVES;
 use super::{Path, Tree, TreePrior};
 
-/// A whole new tree from the prior. It renews at once the trees that the data hardly constrain.
-const REPLANT: f64 = 0.2;
-/// The shares of the other moves. Nudges take the rest.
+/// Nudges take the rest.
 const GROW: f64 = 0.25;
 const PRUNE: f64 = 0.25;
 const CHANGE: f64 = 0.25;
@@ -71,6 +69,18 @@ fn growth_odds(small: &Tree, large: &Tree) -> f64 {
     PRUNE * small.leaves() as f64 / (grow_chance(small) * f64::from(twigs(large).count_ones()))
 }
 
+/// Writes a whole new tree from the prior to `new`.
+pub fn replant(
+    new: &mut Tree,
+    prior: &TreePrior,
+    path: &mut Path,
+    random: &mut Stream,
+) -> Option<Proposal> {
+    prior
+        .draw_tree(new, path, random)
+        .then_some(Proposal::Replant)
+}
+
 /// Writes a neighbour of `old` to `new`, unless the chosen move is impossible.
 pub fn propose(
     old: &Tree,
@@ -79,11 +89,6 @@ pub fn propose(
     path: &mut Path,
     random: &mut Stream,
 ) -> Option<Proposal> {
-    if random.random::<f64>() < REPLANT {
-        return prior
-            .draw_tree(new, path, random)
-            .then_some(Proposal::Replant);
-    }
     new.copy_from(old);
     let kind = random.random::<f64>();
     let grows = kind < grow_chance(old);
