@@ -111,13 +111,13 @@ def calls(data, fits, sweeps):
 
 
 def measured(call):
-    """The result, the seconds, and the whole process's peak memory in GB meanwhile."""
+    """The result, wall and CPU seconds, and the whole process's peak memory in GB meanwhile."""
     Path("/proc/self/clear_refs").write_text("5")
-    began = time.perf_counter()
+    began, cpu = time.perf_counter(), time.process_time()
     result = call()
-    seconds = time.perf_counter() - began
+    seconds, cpu = time.perf_counter() - began, time.process_time() - cpu
     peak = re.search(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())
-    return result, seconds, int(peak[1]) * 1024 / 1e9
+    return result, seconds, cpu, int(peak[1]) * 1024 / 1e9
 
 
 def quality(fit, shape):
@@ -138,10 +138,9 @@ def quality(fit, shape):
 def run(shape, subjects, wanted, sweeps):
     warnings.simplefilter("ignore")
 
-    def report(name, seconds, peak, note=""):
-        print(
-            f"| {shape} | {subjects:,} | {name} | {seconds:.2f} | {peak:.2f} | {note} |", flush=True
-        )
+    def report(name, seconds, cpu, peak, note=""):
+        costs = f"{seconds:.2f} | {cpu:.2f} | {peak:.2f}"
+        print(f"| {shape} | {subjects:,} | {name} | {costs} | {note} |", flush=True)
 
     data, *cost = measured(SHAPES[shape](subjects)[0])
     report("build", *cost)
@@ -165,7 +164,8 @@ def main():
     parser.add_argument("--sweeps", type=int)
     options = parser.parse_args()
     print(
-        "| Shape | Subjects | Call | Seconds | Peak GB | |\n|---|---|---|---|---|---|", flush=True
+        "| Shape | Subjects | Call | Seconds | CPU | Peak GB | |\n|---|---|---|---|---|---|---|",
+        flush=True,
     )
     # A fresh process for each cohort, so that none inherits another's memory.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:

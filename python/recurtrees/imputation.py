@@ -51,9 +51,9 @@ def impute(
     )
     names = _chosen_columns(table, columns)
     # Positions stand in for ids, so that the rows keep their order and none is dropped.
-    labels = {name: name if name != "id" else "id_" * (len(max(names, key=len))) for name in names}
-    rows = pl.DataFrame([table[name].alias(label) for name, label in labels.items()])
-    data = as_event_data(rows.with_row_index("id"), labels.values())
+    # Plain labels stand in for names, which may be "id" or look like a pattern.
+    rows = pl.DataFrame([table[name].alias(_label(name)) for name in names])
+    data = as_event_data(rows.with_row_index("id"), rows.columns)
     variables = learn_variables(data, CUTS)
     imputer = Imputer(find_targets(variables, data), trees)
     per_chain = table.height * len(imputer.targets) * (len(names) + 12 * len(imputer.targets) + 60)
@@ -90,6 +90,10 @@ def impute(
     return copies
 
 
+def _label(name: str) -> str:
+    return f"{name} " if name == "id" or name.startswith("^") else name
+
+
 def _chosen_columns(table: pl.DataFrame, columns: Iterable[str] | None) -> list[str]:
     if columns is None:
         names = [x.name for x in table if x.name != "id" and not x.dtype.is_temporal()]
@@ -119,7 +123,9 @@ def _filled(
         numbers = values.astype(np.float64) * target.scale + target.centre
         numbers = numbers.clip(observed.min(), observed.max())
         filler = pl.Series(numbers.round() if column.dtype.is_integer() else numbers)
-        return filler.cast(column.dtype).zip_with(missing, column).alias(column.name)
+        # The largest integers round up past their type.
+        filler = filler.cast(column.dtype, strict=False).fill_null(column.max())
+        return filler.zip_with(missing, column).alias(column.name)
     # A level is copied from a row that has it, which keeps the column's own spelling and type.
     bins = variable.encode(typed)[0]
     levels, donors = np.unique(bins, return_index=True)

@@ -14,7 +14,7 @@ from recurtrees.data.event_data import EventData
 from recurtrees.data.timeline import ranges
 from recurtrees.runtime import job
 
-SUBJECT_DRAWS, LEAST_DRAWS = 10_000_000, 200
+SUBJECT_DRAWS, LEAST_DRAWS, MOST_DRAWS = 10_000_000, 200, 1200
 INCIDENCES = ("S", "F1", "F2")
 SHARED: Indices = np.empty(0, np.uint32)
 
@@ -69,8 +69,8 @@ class Curves:
     def cohort_means(
         self, quantity: str, times: Floats, data: EventData, reference: EventData | None = None
     ) -> Floats:
-        """[chain, draw, time]. Large cohorts use evenly spaced draws, not all of them."""
-        most = max(SUBJECT_DRAWS // data.subjects.height, LEAST_DRAWS)
+        """[chain, draw, time]. Long runs and large cohorts use evenly spaced draws, not all."""
+        most = int(np.clip(SUBJECT_DRAWS // data.subjects.height, LEAST_DRAWS, MOST_DRAWS))
         settings = self.posterior.settings
         memory.require(
             8 * 65 * settings.chains * settings.draws * len(times),

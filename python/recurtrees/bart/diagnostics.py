@@ -62,7 +62,7 @@ def is_worth_doubling(table: pl.DataFrame, settings: Settings, rows: int) -> boo
     if rhat is None or ess is None:
         return False
     cost = (rows + SWEEP_OVERHEAD_ROWS) * settings.chains * settings.draws * settings.thin
-    ample = rhat <= 1.008 and ess >= 0.55 * settings.chains * settings.draws
+    ample = rhat <= 1.008 and ess >= 0.55 * settings.chains * min(settings.draws, 500)
     return cost <= (0 if ample else 4e9 if rhat <= 1.015 else 15e9)
 
 

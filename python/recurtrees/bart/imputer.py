@@ -17,6 +17,9 @@ from recurtrees.data.event_data import EventData
 from recurtrees.data.timeline import count_before, keys_of, ranges
 from recurtrees.runtime import Job
 
+UNKNOWN = MISSING - 1
+WILD = 20.0
+
 
 @dataclass(frozen=True)
 class Target:
@@ -40,12 +43,23 @@ def find_targets(variables: Sequence[Variable], data: EventData) -> tuple[Target
         if variable.has_missing and variable.bins > 1 and covariate.formula is None:
             values, centre, scale = covariate.all_values(), 0.0, 1.0
             if is_continuous(variable):
-                numbers = values.drop_nulls().to_numpy()
-                size = np.abs(numbers).max()
-                centre, scale = (numbers / size).mean() * size, (numbers / size).std() * size
+                centre, scale = _centre_and_scale(values.drop_nulls().to_numpy())
             share = values.null_count() / len(values)
-            found.append((share, index, Target(index, float(centre), float(scale))))
+            found.append((share, index, Target(index, centre, scale)))
     return tuple(target for *_, target in sorted(found))
+
+
+def _centre_and_scale(numbers: Floats) -> tuple[float, float]:
+    """The mean and sd, without the outer 1% of values if those are most of the spread, as a
+    placeholder such as 99999999 is."""
+
+    def moments(numbers: Floats) -> tuple[float, float]:
+        size = np.abs(numbers).max() or 1.0
+        return float((numbers / size).mean() * size), float((numbers / size).std() * size)
+
+    outer = 1 + len(numbers) // 200
+    whole, inner = moments(numbers), moments(np.sort(numbers)[outer:-outer])
+    return inner if 0 < inner[1] < whole[1] / 10 else whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +90,11 @@ class Imputer:
             cuts = np.empty(0)
             if is_continuous(variable):
                 numbers = match_training(data.covariates[name].all_values(), None).cast(pl.Float64)
-                # A wild value at prediction must not overflow the regressions' likelihood.
-                values = (numbers.to_numpy() / scale - centre / scale).clip(-1e4, 1e4)
-                cuts = variable.cuts / scale - centre / scale
+                # Clipped, so that a wild value does not swamp the regression.
+                values, cuts = (
+                    (each / scale - centre / scale).clip(-bound, bound)
+                    for each, bound in ((numbers.to_numpy(), WILD), (variable.cuts, 1e6))
+                )
             targets.append(TargetArrays(index, cuts.astype(np.float32), values.astype(np.float32)))
             covariates[index] = _marked(binned)
         return CohortArrays(spells, covariates, targets)
@@ -93,6 +109,8 @@ class Imputer:
             covariates = list(cohort.covariates)
             for target, bins in zip(self.targets, drawn, strict=True):
                 binned = covariates[target.covariate]
+                known = np.concatenate([binned.initial, binned.values])
+                np.copyto(bins, known, where=known < UNKNOWN)
                 covariates[target.covariate] = binned._replace(
                     initial=bins[:subjects], values=bins[subjects:]
                 )

@@ -51,10 +51,11 @@ def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
     trees move once a sweep, so passes over the segments help less when there are many."""
     shortening = min(1.0, (50_000 / rows) ** 0.35)
     draws = 500 if rows < 4_000_000 else 300 if rows < 20_000_000 else 200
+    if link == "cloglog" and rows < 200_000:
+        return Schedule(500, 1000, 3, 2 if row_share > 0.25 else 4)
     if link == "cloglog":
         thin = max(1, round(7 * shortening))
-        passes = 6 if rows > 200_000 else 2 if row_share > 0.25 else 4
-        return Schedule(250 + 50 * thin, draws, thin, passes)
+        return Schedule(250 + 50 * thin, draws, thin, 6)
     thin = max(1, round((60 if link == "probit" else 30) * shortening))
     return Schedule(500 + 50 * thin, draws, thin, 1)
 
