@@ -5,6 +5,7 @@ python benches/forecasts.py calibration|noise|effects|speed [--subjects N]
 
 import argparse
 import time
+import warnings
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,7 @@ import recurtrees as rt
 
 DAYS = 1825
 QUIET = {"progress": False}
+SHORT = {"chains": 2, "warmup": 400, "draws": 100, "thin": 2, "segment_passes": 2, **QUIET}
 
 
 def admissions(n, seed, days=DAYS):
@@ -79,12 +81,12 @@ def first_discharges(data):
 def calibration(subjects):
     cohorts = {"admissions": admissions, "ehr": lambda n, seed: rt.simulate.ehr(n, seed=seed).data}
     for name, cohort in cohorts.items():
-        fit, new = rt.fit_bart(cohort(subjects, 0), **QUIET), cohort(5 * subjects, 1)
+        fit, new = rt.fit_bart(cohort(subjects, 0), **SHORT), cohort(4 * subjects, 1)
         windows = [(90, 365), (365, 730)]
         if name == "admissions":
             windows += [(DAYS, 0), (90, first_discharges(new))]
         for horizon, at in windows:
-            table = outcomes(fit, new, horizon, at)
+            table = outcomes(fit, new, horizon, at, samples=40)
             start = f"day {at}" if isinstance(at, int) else "the first discharge"
             ratios = ", ".join(f"{key} {ratio:.3f}" for key, ratio in totals(table).items())
             print(f"{name}, {horizon} days from {start}, {table['events'].sum():,.0f} events")
@@ -114,15 +116,15 @@ def noise(subjects):
         "proportional": rt.simulate.proportional(subjects).data,
     }
     for name, data in cohorts.items():
-        fit, few = rt.fit_bart(data, **QUIET), data.take(np.arange(64))
+        fit, few = rt.fit_bart(data, **SHORT), data.take(np.arange(24))
         for horizon, at in [(90, 360), (DAYS, 0)]:
             error, width = simulation_error(fit, few, horizon, at)
             print(f"{name}, {horizon} days: forecast off by {error:.2%}, width times {width:.3f}")
-            exact = fit.predict(few, horizon, samples=10_000, paths=32, **QUIET)["mean"]
+            exact = fit.predict(few, horizon, paths=1024, seed=99, **QUIET)["mean"]
             runs = [
                 fit.predict(few, horizon, seed=k, **QUIET)["mean"] / exact - 1 for k in range(4)
             ]
-            print(f"  predict off by {root_mean_square(runs):.2%} from all draws with 32 paths")
+            print(f"  predict off by {root_mean_square(runs):.2%}")
 
 
 def relative_intensities(fit, simulation):
@@ -172,4 +174,5 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=studies)
     parser.add_argument("--subjects", type=int, default=2500, help="a fit takes at most 25,000")
     arguments = parser.parse_args()
+    warnings.simplefilter("ignore", rt.ConvergenceWarning)
     studies[arguments.study](arguments.subjects)

@@ -102,6 +102,7 @@ def sampled(link, sparse):
     with (
         mock.patch.object(sampling, "cohort_arrays", never_at_risk),
         mock.patch.object(chains, "offset", return_value=0.0),
+        mock.patch.object(sampling, "offset", return_value=0.0),
     ):
         posterior = fit_with_cuts(
             data,
