@@ -2,8 +2,8 @@
 
     python benches/scale.py [--shapes daily wide] [--subjects 250 25000] [--calls fit_bart forecast]
 
-`fit_bart` also reports its R-hat, ESS and error against the truth. `--sweeps N` replaces its default
-run by a short one, whose time per sweep is reported and which later calls then use.
+`fit_bart` also reports its R-hat, ESS and error against the truth. `--sweeps N` replaces its
+default run by a short one, whose time per sweep is reported and which later calls then use.
 """
 
 import argparse
@@ -127,10 +127,11 @@ def quality(fit, shape):
         fit.cumulative_intensity(build(), **QUIET).group_by("id", maintain_order=True).last()
     )
     settings = fit.posterior.settings
+    sampled = settings.chains * settings.draws * settings.thin
     mixing = (f"{name}: {describe(*rest)}" for name, *rest in headline(fit.mixing).rows())
     return (
         f"{settings.sweeps:,} sweeps a chain, "
-        f"{1000 * fit.sampling_seconds / (settings.chains * settings.draws * settings.thin):.2f} ms "
+        f"{1000 * fit.sampling_seconds / sampled:.2f} ms "
         f"each; {'; '.join(mixing)}; RMSE {np.sqrt(((estimates['mean'] - truth) ** 2).mean()):.4f}"
     )
 

@@ -9,14 +9,17 @@ const STREAM: u64 = u64::MAX - 1;
 /// Metropolis-Hastings steps from the forward draw, with the regressions held fixed.
 const STEPS: usize = 20;
 
-/// For each imputation and target: all its values, and the share of proposals accepted.
+/// For each target: all its values, and the share of proposals accepted.
+type Imputation = Vec<(Vec<f32>, f64)>;
+
+/// One chain for each imputation.
 pub fn impute_table(
     covariates: &[BinnedCovariate],
     targets: &[Target],
     (imputations, trees, sweeps): (usize, usize, usize),
     seed: u64,
     monitor: &Monitor,
-) -> Result<Vec<Vec<(Vec<f32>, f64)>>> {
+) -> Result<Vec<Imputation>> {
     let start = Imputer::new(covariates, targets, trees, true);
     let chain = |chain| {
         let (mut imputer, random) = (start.clone(), &mut stream(seed, [STREAM, chain as u64, 0]));

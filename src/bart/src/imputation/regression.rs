@@ -8,8 +8,7 @@ use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field};
 use crate::layout::{Block, Level};
 use crate::sampler::{Ensemble, EnsembleState, Prior, Surface};
-use crate::simd::math::{normal_cdf, normal_quantile};
-use crate::simd::{Uniforms, WORD, Word, flat, flat_mut, vectorized};
+use crate::simd::{Uniforms, Word, flat, flat_mut, vectorized};
 use crate::trees::{Domain, Family, Split, Tally, Tree};
 
 /// σ² ~ νλ/χ²(ν), with nine tenths of the prior below the outcome's variance.
@@ -113,11 +112,7 @@ impl Regression {
         let mut uniforms = Uniforms::new(random);
         vectorized!(|_| {
             for (values, signs) in self.fitted.values.iter_mut().zip(signs) {
-                let shares = uniforms.word().0;
-                for lane in 0..WORD {
-                    let share = shares[lane] * normal_cdf(signs.0[lane] * values.0[lane]);
-                    values.0[lane] = -signs.0[lane] * normal_quantile(share);
-                }
+                *values = uniforms.truncated_noise(values, signs);
             }
         });
         self.sweep(block, random, monitor)?;

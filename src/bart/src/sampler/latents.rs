@@ -8,7 +8,7 @@
 
 use super::design::TrainingBlock;
 use crate::link::{Link, specialized};
-use crate::simd::math::{chance, exp, ln, ln_1p, normal_cdf, normal_quantile};
+use crate::simd::math::{chance, exp, ln, ln_1p, normal_cdf};
 use crate::simd::{Uniforms, WORD, Word, flat, flat_mut, vectorized};
 
 /// A block's rows, as a link sees them.
@@ -57,15 +57,12 @@ impl Rows<'_> {
             while let Some(row) = events.next_if(|row| row / WORD == index) {
                 signs[row % WORD] = 1.0;
             }
-            // Short loops let the processor overlap their long chains of dependent steps.
-            let mut shares = uniforms.word().0;
-            for lane in 0..WORD {
-                latents.0[lane] -= values.0[lane];
-                shares[lane] *= normal_cdf(signs[lane] * latents.0[lane]);
+            for (latent, residual) in latents.0.iter_mut().zip(&values.0) {
+                *latent -= residual;
             }
-            for lane in 0..WORD {
-                values.0[lane] = -signs[lane] * normal_quantile(shares[lane]);
-                latents.0[lane] += values.0[lane];
+            *values = uniforms.truncated_noise(latents, &Word(signs));
+            for (latent, residual) in latents.0.iter_mut().zip(&values.0) {
+                *latent += residual;
             }
         }
     }

@@ -1,6 +1,7 @@
 use rand::Rng;
 
 use super::Word;
+use super::math::{normal_cdf, normal_quantile};
 
 const STREAMS: usize = 16;
 
@@ -36,5 +37,20 @@ impl Uniforms {
             }
         }
         word
+    }
+
+    /// For each lane, standard Normal noise e such that `mean + e` has the lane's sign. It is zero
+    /// where the sign is.
+    #[inline(always)]
+    pub fn truncated_noise(&mut self, means: &Word, signs: &Word) -> Word {
+        let mut noise = self.word();
+        // Short loops let the processor overlap their long chains of dependent steps.
+        for ((share, mean), sign) in noise.0.iter_mut().zip(&means.0).zip(&signs.0) {
+            *share *= normal_cdf(sign * mean);
+        }
+        for (share, sign) in noise.0.iter_mut().zip(&signs.0) {
+            *share = -sign * normal_quantile(*share);
+        }
+        noise
     }
 }
