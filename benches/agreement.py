@@ -4,18 +4,24 @@ For each subject's final cumulative intensity, z is the difference of two poster
 Monte Carlo error. Where samplers agree its root mean square is near 1. Needs Rscript with BART.
 
 On the two tiny cohorts a plain sampler of the stated model is the referee, and the run fails if
-ours differs from it. R BART is not held to that: it refuses leaves of under five rows.
+ours differs from it. R BART departs from that model in two ways, and the cases show each:
+
+- It samples smaller trees than its stated prior, as "tree-sizes" shows, and refuses leaves of under
+  five rows. Under probit it agrees with the referee that is given the same prior.
+- Its logit sampler misses the exact posterior of a model with one leaf.
 """
 
 import argparse
+import subprocess
 from functools import partial
 
 import numpy as np
 import polars as pl
 import recurtrees as rt
-from peers import MONTH, Run, exported, final_intensity, sample_peer
+from peers import MONTH, RUNNERS, Run, exported, final_intensity, sample_peer
 from recurtrees import convergence
 from runners import plain_bart
+from scipy import special
 
 LEAF_SCALES = {"probit": 1.5, "logit": 3.0}
 SUBJECTS, PERIODS, LARGEST_Z = 40, 8, 4
@@ -67,10 +73,12 @@ def compare(label, first, second):
         )
     )
     z = (means[0] - means[1]) / np.sqrt((sds**2 / ess).sum(axis=0))
+    gap = (means[0] - means[1]) / sds[1]
     print(
         f"  {label}: root mean square z {np.sqrt(np.mean(z**2)):.2f}, "
         f"largest {np.abs(z).max():.2f}; "
-        f"means differ by at most {np.abs(means[0] / means[1] - 1).max():.1%}; "
+        f"means differ by {np.sqrt(np.mean(gap**2)):.3f} posterior sd, "
+        f"at most {np.abs(gap).max():.3f}; "
         f"median ratio of sd {np.median(sds[0] / sds[1]):.3f}; "
         f"median ESS {np.median(ess[0]):,.0f} and {np.median(ess[1]):,.0f}",
         flush=True,
@@ -78,31 +86,84 @@ def compare(label, first, second):
     return np.abs(z).max() < LARGEST_Z
 
 
-def run_case(cohort, grid, link, r_run):
-    """False if our sampler differs from the referee."""
-    data, scale = cohort(), LEAF_SCALES[link]
-    paper = {"sparse": False, "leaf_scale": scale, "cuts": "uniform"}
+def sample_ours(data, link, grid):
+    paper = {"sparse": False, "leaf_scale": LEAF_SCALES[link], "cuts": "uniform"}
     run = Run(4, 1000, 2000, 10)._asdict()
     fit = rt.fit_bart(data, link=link, grid=grid, progress=False, **paper, **run)
+    return final_intensity(fit, data)
+
+
+def sample_r(link, rows, run, settings=""):
+    (rows.folder / "settings").write_text(f"list({settings})\n")
+    return sample_peer("BART", link, rows, run)[1]
+
+
+def run_case(cohort, grid, link, r_run):
+    """False if our sampler differs from the referee."""
+    data = cohort()
+    ours = sample_ours(data, link, grid)
     with exported(data, grid) as rows:
-        ours, (_, theirs) = final_intensity(fit, data), sample_peer("BART", link, rows, r_run)
+        theirs = sample_r(link, rows, r_run)
         compare("ours against R BART", ours, theirs)
         if cohort is simulation:
             return True
         y = np.fromfile(rows.folder / "y")
         x = np.fromfile(rows.folder / "x").reshape(-1, len(y)).T
-    plain = rows.totals(plain_bart.sample(x, y, link, scale))
-    compare("R BART against the referee", theirs, plain)
-    return compare("ours against the referee", ours, plain)
+    referee = partial(plain_bart.sample, x, y, link, LEAF_SCALES[link])
+    if link == "probit":
+        compare("R BART against the referee with its prior", theirs, rows.totals(referee(True)))
+    return compare("ours against the referee", ours, rows.totals(referee()))
+
+
+def one_leaf(link):
+    """Trees that cannot split leave one Normal intercept, whose posterior is a simple integral."""
+    inverse, log_p = plain_bart.LINKS[link]
+    count, events = 60, 6
+    table = pl.DataFrame({"id": range(count), "start": 0, "stop": 1})
+    table = table.with_columns(event=pl.col("id") < events, a=pl.col("id"), b=-pl.col("id"))
+    shift = np.linspace(-8, 8, 16_001)
+    f = inverse(events / count) + shift
+    prior = -((shift / LEAF_SCALES[link]) ** 2) / 2
+    weights = special.softmax(prior + events * log_p(f) + (count - events) * log_p(-f))
+    mean = weights @ np.exp(log_p(f))
+    sd = np.sqrt(weights @ (np.exp(log_p(f)) - mean) ** 2)
+    print(f"  exact: mean {mean:.4f}, sd {sd:.4f}")
+
+    def report(label, finals):
+        p = finals[..., :1]
+        z = (p.mean() - mean) / (p.std() / np.sqrt(convergence.ess(p)[0]))
+        gap = (p.mean() - mean) / sd
+        print(
+            f"  {label}: mean {p.mean():.4f}, sd {p.std():.4f}; z {z:.1f}; {gap:+.2f} posterior sd"
+        )
+        return abs(z) < LARGEST_Z
+
+    with exported(rt.from_intervals(table, covariates=["a", "b"]), 1) as rows:
+        report("R BART", sample_r(link, rows, Run(4, 100, 2500, 1), "base = 1e-12"))
+    return report("ours", sample_ours(rt.from_intervals(table), link, 1))
+
+
+def tree_sizes():
+    """With leaves too small to matter, a sampler should return the prior's numbers of leaves."""
+    rng = np.random.default_rng(0)
+    ranks, counts = rng.integers(101, size=(2000, 5)), np.ones(2000)
+    for label, as_r_bart in [("stated prior", False), ("the referee's R BART prior", True)]:
+        sizes = plain_bart.prior_pool(ranks, counts, rng, as_r_bart).max(axis=1).clip(max=3)
+        print(f"  {label}:", *(np.bincount(sizes) / len(sizes)).round(3), flush=True)
+    subprocess.run(["Rscript", RUNNERS / "tree_sizes.R"], check=True)
+    return True
 
 
 def main():
+    cases = {name: partial(run_case, *case) for name, case in CASES.items()}
+    cases |= {f"one-leaf-{link}": partial(one_leaf, link) for link in LEAF_SCALES}
+    cases["tree-sizes"] = tree_sizes
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
     failed = []
     for name in parser.parse_args().cases:
         print(name, flush=True)
-        if not run_case(*CASES[name]):
+        if not cases[name]():
             failed.append(name)
     if failed:
         raise SystemExit(f"Over {LARGEST_Z} Monte Carlo errors from the referee: {failed}")

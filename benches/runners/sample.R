@@ -1,4 +1,5 @@
 # Samples with an R peer. benches/peers.py describes the arguments and files.
+# A file `settings`, if there is one, holds a list of further arguments for BART::gbart.
 arguments <- commandArgs(TRUE)
 peer <- arguments[1]
 link <- arguments[2]
@@ -14,8 +15,9 @@ cpu <- function(time) time[["user.self"]] + time[["sys.self"]]
 
 bart_fit <- function(warmup, draws, thin) {
   type <- c(probit = "pbart", logit = "lbart")[[link]]
-  BART::gbart(x, y, type = type, ntree = 50L, nskip = warmup, ndpost = draws, keepevery = thin,
-              printevery = .Machine$integer.max)
+  further <- if (file.exists("settings")) dget("settings")
+  do.call(BART::gbart, c(list(x, y, type = type, ntree = 50L, nskip = warmup, ndpost = draws,
+                              keepevery = thin, printevery = .Machine$integer.max), further))
 }
 
 # The package times its compiled call alone, but warm-up and set-up are inside that call.
