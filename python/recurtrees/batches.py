@@ -1,6 +1,6 @@
 """Per-subject results, computed here or a batch of subjects at a time on an executor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import TypeAlias
@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
+from recurtrees.data.encoding import Variable, encode
 from recurtrees.data.event_data import EventData
 from recurtrees.data.timeline import Positions
 from recurtrees.distribute import map_tasks
@@ -20,10 +21,16 @@ Work: TypeAlias = Callable[[EventData], pl.DataFrame]
 
 
 def in_batches(
-    work: Work, data: EventData, executor: Executor | None, progress: bool
+    work: Work,
+    data: EventData,
+    executor: Executor | None,
+    progress: bool,
+    variables: Sequence[Variable] = (),
 ) -> pl.DataFrame:
     if executor is None:
         return work(data)
+    # A worker's warning of unseen values would not reach the caller.
+    encode(variables, data)
     subjects = data.subjects.height
     batches = np.array_split(
         np.arange(subjects), np.clip(subjects // LEAST_SUBJECTS, 1, MOST_BATCHES)

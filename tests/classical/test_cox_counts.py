@@ -1,5 +1,7 @@
 """Expected counts from time zero, against exact sums and simulated truths."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -104,3 +106,22 @@ def test_the_marginal_model_refuses_what_it_does_not_define():
             rt.fit_cox(data, "wlw", cap, ridge=1).predict(BOTH, 5)
     with pytest.raises(rt.DataError, match="no intensity"):
         rt.fit_cox(plain, "wlw").cumulative_intensity(plain)
+
+
+def test_with_stays_alone_the_mean_is_the_sum_worked_by_hand():
+    # At times 1, 2 and 3 one of 4, 3 and 3 subjects at risk is admitted, and misses the next time.
+    subjects = pl.DataFrame({"id": range(4), "exit": 9})
+    stays = pl.DataFrame({"id": range(3), "time": [1, 2, 3], "until": [2.5, 3.5, 4.5]})
+    data = rt.from_events(subjects, stays, until="until")
+    found = rt.fit_cox(data).predict(data.take([0]), [1, 2, 3])["mean"]
+    assert_allclose(found, [0.25, 0.5, 0.75], rtol=1e-12)
+
+
+@pytest.mark.parametrize("tick", [None, 0.25])
+def test_the_sum_between_stays_equals_simulated_histories(tick):
+    fit = rt.fit_cox(with_stays(6, 300, steady, stay=1.5, mortality=mortal, tick=tick))
+    # Once the count bears on death, however slightly, histories are simulated.
+    simulating = replace(fit, process=replace(fit.process, death_by_count=1e-9))
+    summed, simulated = (model.predict(BOTH, TIMES)["mean"] for model in (fit, simulating))
+    assert not summed.equals(simulated)
+    assert_allclose(summed, simulated, rtol=0.01)

@@ -185,6 +185,14 @@ def test_executors_give_the_local_result(kind, model, processes, client):
         assert_same(remote.predict(patients(12), TIMES, executor=executor), predictions(model))
 
 
+@pytest.mark.parametrize("kind", ["bart", "forest", "cox_ag"])
+def test_executors_give_the_local_cross_validation(kind, processes, client):
+    scores = partial(rt.cross_validate, partial(FITTERS[kind], progress=False), cohort(), 2)
+    local = scores(progress=False)
+    for executor in (processes, client.get_executor()):
+        assert_same(scores(executor=executor, progress=False), local)
+
+
 @pytest.mark.parametrize("kind", ["bart", "forest"])
 def test_a_dask_worker_ended_mid_fit_changes_nothing(kind, model, client, tmp_path, monkeypatch):
     marker, submit = tmp_path / "ended", client.submit

@@ -147,6 +147,6 @@ def test_a_forest_that_cannot_fit_is_refused_before_it_grows(data, monkeypatch):
 
 
 def test_the_memory_estimate_covers_the_trees(data, fit):
-    cohort = fit._cohort(data)
+    cohort = fit._cohort(data, None)
     per_tree = bytes_needed(cohort, 2, 15, 1) - bytes_needed(cohort, 1, 15, 1)
     assert 1 <= per_tree / np.mean([tree.nbytes for tree in fit.trees]) <= 2

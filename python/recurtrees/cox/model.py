@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recurtrees import _native, memory
+from recurtrees import _native
 from recurtrees.arguments import Times, sorted_times
 from recurtrees.cox.counts import CountTerms
 from recurtrees.cox.estimate import Estimate
@@ -24,6 +24,7 @@ from recurtrees.errors import DataError
 from recurtrees.fit import Fit
 from recurtrees.normal import critical_value, log_interval, p_values
 from recurtrees.runtime import job
+from recurtrees.subject_times import subject_times
 
 DEFAULT_TIMES = 20
 MAX_LOG_RISK = 100
@@ -130,7 +131,7 @@ class CoxFit(Fit):
         self._require_expected_counts()
         times, data = sorted_times(times), as_event_data(data, self.covariate_names)
         require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
-        keys, process = _keys(data, times), self.process
+        keys, process = subject_times(data, times), self.process
         values = entry_values(data)
         if (by_count := self.count_terms.by_count) is not None and by_count.width:
             values = values.with_columns(by_count[np.zeros(values.height, np.uint32)])
@@ -167,7 +168,7 @@ class CoxFit(Fit):
         table, x, _ = self._histories(data, past_exit=True)
         steps = np.arange(1, DEFAULT_TIMES + 1) / DEFAULT_TIMES
         times = sorted_times(self.process.horizon * steps if times is None else times)
-        keys, count = _keys(data, times), data.subjects.height
+        keys, count = subject_times(data, times), data.subjects.height
         rows = self.layout.in_total_time(table)
         subjects = subject_offsets(table["subject"], count), self.layout.origins(table), x
         with job(threads, progress, count, "Summing") as running:
@@ -235,14 +236,3 @@ def _log_risks(x: Floats, coefficients: Floats) -> Floats:
             "relative risk overflows. Check their units."
         )
     return log_risks.clip(-MAX_LOG_RISK)
-
-
-def _keys(data: EventData, times: Floats) -> pl.DataFrame:
-    count = data.subjects.height
-    memory.require(
-        56 * count * len(times),
-        f"A table of {count:,} subjects at {len(times):,} times",
-        "Ask for fewer subjects or times.",
-    )
-    ids = data.subjects["id"].gather(np.repeat(np.arange(count, dtype=np.uint32), len(times)))
-    return pl.DataFrame({"id": ids, "time": np.tile(times, count)})

@@ -12,6 +12,7 @@ from recurtrees.data.arrays import Flags, Floats
 from recurtrees.data.event_data import EventData
 from recurtrees.data.formulas import refresh_formulas
 from recurtrees.data.timeline import run_ends, run_starts
+from recurtrees.kaplan_meier import kaplan_meier
 from recurtrees.runtime import Job
 
 # A prior standard deviation of 0.5 per standard deviation, so that a few deaths are enough.
@@ -108,10 +109,8 @@ def _stays(data: EventData) -> tuple[Floats, Floats]:
 
 
 def _quantiles(length: Floats, ended: Flags) -> Floats:
-    """Of the Kaplan-Meier curve. What is left of it after the longest stay ends there."""
     if not len(length):
         return np.zeros(1)
-    order = np.lexsort((~ended, length))
-    discharged = 1 - np.cumprod(1 - ended[order] / np.arange(len(length), 0, -1))
+    lengths, longer = kaplan_meier(length, ended)
     shares = (np.arange(STAY_QUANTILES) + 0.5) / STAY_QUANTILES
-    return np.asarray(length[order][np.searchsorted(discharged[:-1], shares)])
+    return np.asarray(lengths[np.searchsorted(1 - longer, shares)])

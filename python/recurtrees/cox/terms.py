@@ -9,7 +9,8 @@ import polars as pl
 from recurtrees import memory
 from recurtrees.data.arrays import Floats
 from recurtrees.data.columns import match_training
-from recurtrees.errors import DataError, warn
+from recurtrees.data.encoding import warn_of_unseen
+from recurtrees.errors import DataError
 
 MAX_TERMS = 1000
 
@@ -90,15 +91,12 @@ class Terms:
         return pl.select(standardised).to_numpy(order="c")
 
     def warn_of_surprises(self, rows: pl.DataFrame) -> None:
-        surprises = []
+        unseen = []
         for coding in self.codings:
             values = rows[coding.name]
             count = coding.read(values).null_count() - values.null_count() * coding.has_missing
-            if count:
-                stand_in = "missing" if coding.has_missing else "the training median or mode"
-                surprises.append(f"{count:,} in {coding.name!r}, taken as {stand_in}")
-        if surprises:
-            warn(f"Levels or nulls that training did not have: {'; '.join(surprises)}.")
+            unseen.append((coding.name, count, coding.has_missing))
+        warn_of_unseen(unseen)
 
 
 def learn_terms(rows: pl.DataFrame) -> Terms:

@@ -57,7 +57,9 @@ class Covariate:
 
     def all_values(self) -> pl.Series:
         """Those at entry, then those of the changes."""
-        return pl.concat([self.initial, self.changes["value"]])
+        if self.changes.is_empty():
+            return self.initial
+        return pl.concat([self.initial, self.changes["value"]], rechunk=True)
 
     def keys(self) -> Keys:
         return keys_of(self.changes["subject"].to_numpy(), self.changes["time"].to_numpy())
@@ -69,8 +71,7 @@ class Covariate:
             return self.initial.gather(subject)
         seen = count_before(self.keys(), queries, inclusive=after)
         changed = (seen > 0) & (self.changes["subject"].to_numpy()[seen - 1] == subject)
-        values = pl.concat([self.initial, self.changes["value"]], rechunk=True)
-        return values.gather(np.where(changed, len(self.initial) + seen - 1, subject))
+        return self.all_values().gather(np.where(changed, len(self.initial) + seen - 1, subject))
 
     def frozen(self) -> "Covariate":
         return replace(self, changes=self.changes.clear())

@@ -1,15 +1,17 @@
 """Covariates as one byte each, by cut points and levels learned from the training data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from recurtrees import _native
 from recurtrees.data.arrays import BinnedArrays, Bins, Floats, subject_offsets
 from recurtrees.data.columns import match_training
 from recurtrees.data.event_data import EventData
 from recurtrees.errors import DataError, warn
+from recurtrees.runtime import map_columns
 
 MISSING = 255
 MAX_LEVELS = 254
@@ -33,23 +35,25 @@ class Variable:
     def encode(self, values: pl.Series) -> tuple[Bins, int]:
         """The bins, and how many values were of a kind that training never showed."""
         values = match_training(values, self.levels)
-        absent = values.is_null().to_numpy()
+        absent = values.null_count()
         if self.levels is not None:
             bins = _level_bins(values, self.levels)
-        elif values.dtype.is_numeric() or values.dtype == pl.Boolean or absent.all():
-            numbers = values.cast(pl.Float64).to_numpy() if not absent.all() else absent * np.nan
-            absent = np.isnan(numbers)
-            bins = np.searchsorted(self.cuts, numbers).astype(np.uint8)
-            bins[absent] = MISSING
+        elif absent == len(values):
+            bins = np.full(absent, MISSING, np.uint8)
+        elif values.dtype.is_numeric() or values.dtype == pl.Boolean:
+            bins = _native.bin_numbers(values.cast(pl.Float64).to_numpy(), self.cuts)
         else:
             raise DataError(
                 f"Covariate {self.name!r} was a number in training but is {values.dtype} here. "
                 "Convert it to a number."
             )
-        unseen = (bins == MISSING) & ~(absent & self.has_missing)
-        if not self.has_missing:
-            bins[unseen] = self.typical
-        return bins, int(unseen.sum())
+        unknown = bins == MISSING
+        count = int(np.count_nonzero(unknown))
+        if self.has_missing:
+            return bins, 0 if self.levels is None else count - absent
+        if count:
+            bins[unknown] = self.typical
+        return bins, count
 
 
 def _level_bins(values: pl.Series, levels: tuple[str, ...]) -> Bins:
@@ -59,27 +63,18 @@ def _level_bins(values: pl.Series, levels: tuple[str, ...]) -> Bins:
 
 def cut_points(values: Floats, most: int, spacing: str = "quantile") -> Floats:
     """Midpoints between distinct values; if there are too many, `most` spread over them."""
-    distinct, counts = np.unique(values, return_counts=True)
-    midpoints = distinct[:-1] / 2 + distinct[1:] / 2
-    # Neighbouring floats have no midpoint, and the cut must stay below the upper one.
-    midpoints = np.where(midpoints < distinct[1:], midpoints, distinct[:-1])
-    if len(midpoints) <= most:
-        return midpoints
-    shares = np.arange(1, most + 1) / (most + 1)
-    if spacing == "uniform":
-        return np.asarray(distinct[0] * (1 - shares) + distinct[-1] * shares)
-    # A value that fills many quantiles, such as zero charges, must not use up the cut points.
-    mass = np.minimum(counts, len(values) / most).cumsum()
-    return np.unique(midpoints[np.searchsorted(mass, shares * mass[-1]).clip(max=len(mass) - 2)])
+    ascending = np.sort(np.asarray(values, np.float64))
+    return _native.cut_points(ascending, most, spacing == "quantile")
 
 
 def learn_variable(name: str, values: pl.Series, most: int, spacing: str = "quantile") -> Variable:
     present = values.drop_nulls()
     has_missing = len(present) < len(values)
     if values.dtype.is_numeric() or values.dtype == pl.Boolean:
-        numbers = present.cast(pl.Float64).to_numpy()
-        cuts = cut_points(numbers, most, spacing)
-        typical = int(np.searchsorted(cuts, np.median(numbers))) if len(numbers) else 0
+        ascending = np.sort(present.cast(pl.Float64).to_numpy())
+        cuts = _native.cut_points(ascending, most, spacing == "quantile")
+        middle = ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1]
+        typical = int(cuts.searchsorted(middle.sum() / len(middle))) if len(middle) else 0
         return Variable(name, cuts, None, has_missing, typical)
     levels = tuple(present.unique().cast(pl.String).sort())
     if len(levels) > MAX_LEVELS:
@@ -91,14 +86,18 @@ def learn_variable(name: str, values: pl.Series, most: int, spacing: str = "quan
     return Variable(name, np.empty(0), levels, has_missing, typical)
 
 
-def learn_variables(data: EventData, most: int, spacing: str = "quantile") -> tuple[Variable, ...]:
-    return tuple(
-        learn_variable(name, covariate.all_values(), most, spacing)
-        for name, covariate in data.covariates.items()
-    )
+def learn_variables(
+    data: EventData, most: int, spacing: str = "quantile", threads: int | None = 1
+) -> tuple[Variable, ...]:
+    def learn(name: str) -> Variable:
+        return learn_variable(name, data.covariates[name].all_values(), most, spacing)
+
+    return tuple(map_columns(learn, list(data.covariates), data.subjects.height, threads))
 
 
-def encode(variables: Sequence[Variable], data: EventData) -> list[BinnedArrays]:
+def encode(
+    variables: Sequence[Variable], data: EventData, threads: int | None = 1
+) -> list[BinnedArrays]:
     """The model's covariates, matched by name.
 
     An unseen level counts as missing. Where training had no missing values, a missing one takes
@@ -109,27 +108,38 @@ def encode(variables: Sequence[Variable], data: EventData) -> list[BinnedArrays]
             f"The model needs the covariates {absent}, but the data has {list(data.covariates)}."
         )
     subjects = data.subjects.height
-    encoded, surprises = [], []
-    for variable in variables:
+
+    def binned(variable: Variable) -> tuple[BinnedArrays, int]:
         covariate = data.covariates[variable.name]
-        bins, unseen = variable.encode(covariate.all_values())
-        if unseen:
-            stand_in = "missing" if variable.has_missing else "the training median or mode"
-            surprises.append(f"{unseen:,} in {variable.name!r}, taken as {stand_in}")
-        changes = covariate.changes
-        encoded.append(
-            BinnedArrays(
-                variable.bins,
-                variable.levels is not None,
-                variable.has_missing,
-                bins[:subjects],
-                subject_offsets(changes["subject"], subjects)
-                if changes.height
-                else np.empty(0, np.uint32),
-                changes["time"].to_numpy(),
-                bins[subjects:],
-            )
+        changes, (bins, unseen) = covariate.changes, variable.encode(covariate.all_values())
+        arrays = BinnedArrays(
+            variable.bins,
+            variable.levels is not None,
+            variable.has_missing,
+            bins[:subjects],
+            subject_offsets(changes["subject"], subjects)
+            if changes.height
+            else np.empty(0, np.uint32),
+            changes["time"].to_numpy(),
+            bins[subjects:],
         )
+        return arrays, unseen
+
+    encoded = map_columns(binned, variables, subjects, threads)
+    warn_of_unseen(
+        (variable.name, unseen, variable.has_missing)
+        for variable, (_, unseen) in zip(variables, encoded, strict=True)
+    )
+    return [arrays for arrays, _ in encoded]
+
+
+def warn_of_unseen(covariates: Iterable[tuple[str, int, bool]]) -> None:
+    """From each covariate's name, count of unseen values, and whether training had nulls."""
+    surprises = [
+        f"{count:,} in {name!r}, taken as "
+        + ("missing" if has_missing else "the training median or mode")
+        for name, count, has_missing in covariates
+        if count
+    ]
     if surprises:
         warn(f"Levels or nulls that training did not have: {'; '.join(surprises)}.")
-    return encoded

@@ -60,7 +60,7 @@ def fit_forest(
     `time_varying=True` they read the covariates in force at each time, and the forest gives
     `cumulative_intensity` along a known history.
     """
-    training = prepare(data, time_varying, cuts)
+    training = prepare(data, time_varying, cuts, threads)
     settings = training.settings(mtry, min_subjects, seed)
     return training.fit(trees, settings, threads, executor, progress)
 
@@ -125,7 +125,7 @@ class Training:
         )
 
 
-def prepare(data: EventData, time_varying: bool, cuts: int) -> Training:
+def prepare(data: EventData, time_varying: bool, cuts: int, threads: int | None) -> Training:
     data = require_event_data(data)
     if not isinstance(time_varying, bool):
         raise DataError(f"`time_varying` must be True or False, not {time_varying!r}.")
@@ -134,8 +134,8 @@ def prepare(data: EventData, time_varying: bool, cuts: int) -> Training:
         raise DataError(f"A forest takes at most {MAX_COVARIATES:,} covariates. Name fewer.")
     if not data.spells["event"].sum():
         raise DataError("The data has no events, so a forest has nothing to learn from.")
-    variables = learn_variables(data if time_varying else data.at_entry(), cuts)
-    cohort = forest_cohort(data, variables, time_grid(data, time_varying), time_varying)
+    variables = learn_variables(data if time_varying else data.at_entry(), cuts, threads=threads)
+    cohort = forest_cohort(data, variables, time_grid(data, time_varying), time_varying, threads)
     return Training(variables, cohort, observed_rates(data), common_time(data))
 
 

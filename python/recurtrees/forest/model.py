@@ -1,8 +1,8 @@
 """A fitted forest."""
 
-import math
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ import polars as pl
 
 from recurtrees import _native, memory
 from recurtrees.arguments import Times, checked_seed, sorted_times
+from recurtrees.batches import in_batches
 from recurtrees.data.arrays import Bins, Floats
 from recurtrees.data.coerce import as_event_data, require_event_data
 from recurtrees.data.encoding import Variable
 from recurtrees.data.event_data import EventData
-from recurtrees.distribute import map_tasks
 from recurtrees.effects import Effects
 from recurtrees.errors import DataError
 from recurtrees.evaluation.concordance import observed_rates
@@ -22,9 +22,9 @@ from recurtrees.fit import Fit
 from recurtrees.forest.cohort import ForestCohort, forest_cohort
 from recurtrees.profiles import Profile
 from recurtrees.runtime import job
+from recurtrees.subject_times import subject_times
 
 DEFAULT_TIMES = 50
-LEAST_BLOCK, MOST_BLOCKS = 1000, 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,8 +90,9 @@ class ForestFit(Fit, Effects):
                 "This forest was grown with `time_varying=True`, so it needs covariates that are "
                 "not known at entry. Use `cumulative_intensity`, or fit without that option."
             )
-        data = as_event_data(data, self.covariate_names)
-        return self._curves(data, sorted_times(times), threads, executor, progress)
+        work = partial(self._curves, sorted_times(times), threads, progress and executor is None)
+        known = as_event_data(data, self.covariate_names).at_entry()
+        return in_batches(work, known, executor, progress, self.variables)
 
     def cumulative_intensity(
         self,
@@ -111,7 +112,8 @@ class ForestFit(Fit, Effects):
             )
         data = require_event_data(data)
         points = self._default_times(data) if times is None else sorted_times(times)
-        return self._curves(data, points, threads, executor, progress)
+        work = partial(self._curves, points, threads, progress and executor is None)
+        return in_batches(work, data, executor, progress, self.variables)
 
     def oob_predict(
         self, data: EventData, times: Times, *, threads: int | None = None, progress: bool = True
@@ -120,18 +122,18 @@ class ForestFit(Fit, Effects):
 
         The mean is null for a subject that every tree drew.
         """
-        cohort, points = self._training_cohort(data, "oob_predict"), sorted_times(times)
-        _require_table(data, points)
+        cohort, points = self._training_cohort(data, "oob_predict", threads), sorted_times(times)
+        keys = subject_times(data, points)
         with job(threads, progress, len(self.trees) * self.subjects, "Predicting") as running:
             means = _native.forest_curves(self.trees, cohort, points, self.seed, running)
-        return _curves_frame(data, points, means).with_columns(pl.col("mean").fill_nan(None))
+        return keys.with_columns(mean=pl.Series(means, nan_to_null=True))
 
     def importance(
         self, data: EventData, *, seed: int = 0, threads: int | None = None, progress: bool = True
     ) -> pl.DataFrame:
         """variable, importance, largest first: the fall in out-of-bag concordance when a covariate
         is shuffled among each tree's out-of-bag subjects. `data` is the training data."""
-        cohort, seed = self._training_cohort(data, "importance"), checked_seed(seed)
+        cohort, seed = self._training_cohort(data, "importance", threads), checked_seed(seed)
         memory.require(
             cohort.most_units * (5 * len(self.variables) + 200),
             f"The importance of {len(self.variables):,} covariates",
@@ -145,13 +147,13 @@ class ForestFit(Fit, Effects):
             schema={"variable": pl.String, "importance": pl.Float64},
         ).sort("importance", descending=True, maintain_order=True)
 
-    def _cohort(self, data: EventData) -> ForestCohort:
-        return forest_cohort(data, self.variables, self.grid, self.time_varying)
+    def _cohort(self, data: EventData, threads: int | None) -> ForestCohort:
+        return forest_cohort(data, self.variables, self.grid, self.time_varying, threads)
 
-    def _training_cohort(self, data: EventData, method: str) -> ForestCohort:
+    def _training_cohort(self, data: EventData, method: str, threads: int | None) -> ForestCohort:
         data = require_event_data(data)
         if data.subjects.height == self.subjects:
-            cohort = self._cohort(data)
+            cohort = self._cohort(data, threads)
             if cohort.fingerprint() == self.fingerprint:
                 return cohort
         raise DataError(
@@ -160,29 +162,12 @@ class ForestFit(Fit, Effects):
         )
 
     def _curves(
-        self,
-        data: EventData,
-        times: Floats,
-        threads: int | None,
-        executor: Executor | None,
-        progress: bool,
+        self, times: Floats, threads: int | None, progress: bool, data: EventData
     ) -> pl.DataFrame:
-        _require_table(data, times)
-        cohort = self._cohort(data)
+        keys, cohort = subject_times(data, times), self._cohort(data, threads)
         with job(threads, progress, len(self.trees) * cohort.subjects, "Predicting") as running:
-            if executor is None:
-                means = _native.forest_curves(self.trees, cohort, times, None, running)
-            else:
-                size = max(LEAST_BLOCK, math.ceil(cohort.subjects / MOST_BLOCKS))
-                blocks = map_tasks(
-                    executor,
-                    _predict_block,
-                    (self.trees, times, threads),
-                    [cohort.block(first, size) for first in range(0, cohort.subjects, size)],
-                    lambda block: running.advance(len(self.trees) * len(block) // len(times)),
-                )
-                means = np.concatenate([np.empty(0), *blocks])
-        return _curves_frame(data, times, means)
+            means = _native.forest_curves(self.trees, cohort, times, None, running)
+        return keys.with_columns(mean=means)
 
     def _default_times(self, data: EventData) -> Floats:
         if len(self.grid) <= DEFAULT_TIMES:
@@ -192,8 +177,9 @@ class ForestFit(Fit, Effects):
     def _cohort_mean(
         self, data: EventData, times: Floats, *, scale: str, threads: int | None, progress: bool
     ) -> Floats:
+        cohort = self._cohort(data, threads)
         with job(threads, progress, len(self.trees), "Averaging") as running:
-            mean = _native.forest_cohort_mean(self.trees, self._cohort(data), times, running)
+            mean = _native.forest_cohort_mean(self.trees, cohort, times, running)
         return mean[None, None]
 
     @property
@@ -207,25 +193,3 @@ class ForestFit(Fit, Effects):
                 "This forest reads only the covariates at entry, so a profile's `events` would "
                 "change nothing. Leave them out, or fit with `time_varying=True`."
             )
-
-
-def _predict_block(
-    shared: tuple[tuple[Bins, ...], Floats, int | None], cohort: ForestCohort
-) -> Floats:
-    trees, times, threads = shared
-    with job(threads) as running:
-        return _native.forest_curves(trees, cohort, times, None, running)
-
-
-def _require_table(data: EventData, times: Floats) -> None:
-    memory.require(
-        40 * data.subjects.height * len(times),
-        f"A table of {data.subjects.height:,} subjects at {len(times):,} times",
-        "Ask for fewer times, or for the subjects in batches.",
-    )
-
-
-def _curves_frame(data: EventData, times: Floats, means: Floats) -> pl.DataFrame:
-    ids = data.subjects["id"]
-    rows = np.arange(len(ids), dtype=np.uint32).repeat(len(times))
-    return pl.DataFrame({"id": ids.gather(rows), "time": np.tile(times, len(ids)), "mean": means})

@@ -33,7 +33,7 @@ def tune_forest(
     All forests use the same bootstrap samples. By default `mtry` is half, once and twice its usual
     value, and all covariates; `min_subjects` is 5, 15, 45 and so on, up to a tenth of the cohort.
     """
-    training = prepare(data, time_varying, cuts)
+    training = prepare(data, time_varying, cuts, threads)
     if mtry is None:
         count, usual = len(training.variables), training.settings(None, 1, seed).mtry
         mtry = {math.ceil(usual / 2), usual, min(2 * usual, count), count}

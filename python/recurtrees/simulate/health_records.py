@@ -187,7 +187,7 @@ class _Rate:
         keys = np.concatenate([keys_of(subjects, np.zeros(len(subjects))), path.keys()])
         order = np.argsort(keys, kind="stable")
         self._keys = keys[order]
-        self._values = np.concatenate([path.initial, path.changes["value"]])[order]
+        self._values = path.all_values().to_numpy()[order]
         self.highest = np.maximum.reduceat(self._values, np.flatnonzero(self._keys.imag == 0))
 
     def on(self, subject: np.ndarray, day: Floats) -> Floats:

@@ -2,12 +2,7 @@
 
 use rayon::prelude::*;
 
-/// Of the pairs with different `observed` values, the share that `predicted` orders alike.
-///
-/// Tied predictions earn half. With no such pair there is nothing to order, and the result is 0.5.
-pub fn concordance(observed: &[f64], predicted: &[f64]) -> f64 {
-    PairCounts::new(observed, predicted).share(0.5)
-}
+use crate::RankCounts;
 
 /// The pairs with different observed values, by how the predictions order them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,7 +29,7 @@ impl PairCounts {
         }
         by_predicted.par_sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
 
-        let mut seen = RankCounts(vec![0; ranks + 1]);
+        let mut seen = RankCounts::new(ranks);
         for tied in by_predicted.chunk_by(|a, b| a.0 == b.0) {
             let mut earlier = 0;
             for same in tied.chunk_by(|a, b| a.1 == b.1) {
@@ -43,38 +38,17 @@ impl PairCounts {
                 earlier += same.len();
             }
             for same in tied.chunk_by(|a, b| a.1 == b.1) {
-                seen.add(same[0].1, same.len() as u64);
+                seen.add(same[0].1, same.len() as i32);
             }
         }
         counts
     }
 
+    /// The share ordered alike. With no pair there is nothing to order, and it is 0.5.
     pub fn share(self, tie_credit: f64) -> f64 {
         if self.comparable == 0 {
             return 0.5;
         }
         (self.concordant as f64 + tie_credit * self.tied as f64) / self.comparable as f64
-    }
-}
-
-/// A Fenwick tree of counts by rank.
-struct RankCounts(Vec<u64>);
-
-impl RankCounts {
-    fn add(&mut self, rank: usize, count: u64) {
-        let mut node = rank + 1;
-        while node < self.0.len() {
-            self.0[node] += count;
-            node += node & node.wrapping_neg();
-        }
-    }
-
-    fn below(&self, rank: usize) -> u64 {
-        let (mut node, mut total) = (rank, 0);
-        while node > 0 {
-            total += self.0[node];
-            node &= node - 1;
-        }
-        total
     }
 }

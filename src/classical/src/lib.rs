@@ -4,6 +4,8 @@ mod concordance;
 pub mod cox;
 mod influence;
 mod mean_function;
+mod rank_counts;
 
-pub use concordance::{PairCounts, concordance};
+pub use concordance::PairCounts;
 pub use mean_function::{Group, MeanPoint, MeanTest, Step};
+pub use rank_counts::RankCounts;

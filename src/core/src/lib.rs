@@ -1,11 +1,13 @@
 //! What every model shares: follow-up, binned covariates, split rules, random streams and
 //! cancellation.
 
+mod binning;
 mod cohort;
 mod monitor;
 mod random;
 mod rule;
 
+pub use binning::{bin_numbers, cut_points};
 pub use cohort::{BinnedCovariate, Spells, Stretch};
 pub use monitor::Monitor;
 pub use random::{Stream, stream};

@@ -1,6 +1,6 @@
 //! How well units' risks agree with what happened to them.
 
-use recurtrees_classical::PairCounts;
+use recurtrees_classical::{PairCounts, RankCounts};
 
 use crate::marks::Kind;
 use crate::timeline::Timeline;
@@ -40,7 +40,7 @@ fn risk_set_pairs(timeline: &Timeline, risks: &[f64]) -> PairCounts {
     }
     let rank_of = |unit: u32| ranks[unit as usize].map(|rank| rank as usize);
 
-    let mut at_risk = RiskSet(vec![0; order.len() + 1]);
+    let mut at_risk = RankCounts::new(order.len());
     let present = (0..)
         .zip(&timeline.present)
         .filter(|&(_, &present)| present);
@@ -69,23 +69,4 @@ fn risk_set_pairs(timeline: &Timeline, risks: &[f64]) -> PairCounts {
         scored().for_each(|(rank, _)| at_risk.add(rank, 1));
     }
     pairs
-}
-
-/// A Fenwick tree of the units at risk, by the rank of their risks.
-struct RiskSet(Vec<i32>);
-
-impl RiskSet {
-    fn add(&mut self, rank: usize, change: i32) {
-        let mut node = rank + 1;
-        while node < self.0.len() {
-            self.0[node] += change;
-            node += node & node.wrapping_neg();
-        }
-    }
-
-    fn below(&self, rank: usize) -> u64 {
-        let nodes =
-            std::iter::successors(Some(rank), |&node| (node > 0).then(|| node & (node - 1)));
-        nodes.map(|node| self.0[node]).sum::<i32>() as u64
-    }
 }

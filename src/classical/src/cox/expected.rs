@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use recurtrees_core::{Error, Monitor, Result, Stream, stream};
 
 use super::baseline::Hazard;
+use super::returns::Returns;
 
 /// The lattice's step in log relative risk.
 const SPACING: f64 = 0.25;
@@ -34,7 +35,7 @@ pub enum Recurrence {
     GapTime,
 }
 
-/// Equally likely lengths of stay.
+/// Equally likely lengths of stay, ascending.
 #[derive(Clone, Copy)]
 pub struct Stays<'a> {
     pub at_entry: &'a [f64],
@@ -127,17 +128,21 @@ impl Process<'_> {
         for ((row, column), _) in (0..event.len()).flat_map(corners) {
             needed.entry(row).or_default().insert(column);
         }
+        let returns = (self.only_stays_feed_back())
+            .then(|| Returns::new(self.events, self.stays, self.tolerance))
+            .flatten();
         let solve_row = |(&row, columns): (&i32, &BTreeSet<i32>)| {
             let mut tally = Tally {
                 times,
                 death_risks: columns.iter().copied().map(risk_at).collect(),
                 counts: vec![0.0; times.len() * columns.len()],
             };
-            match self.recurrence {
-                Recurrence::Independent | Recurrence::Marginal => {
+            match (self.recurrence, &returns) {
+                (Recurrence::Independent | Recurrence::Marginal, _) => {
                     self.sum(risk_at(row), &mut tally)
                 }
-                _ => self.simulate(risk_at(row), &mut tally, monitor)?,
+                (_, Some(returns)) => self.sum_between_stays(risk_at(row), returns, &mut tally),
+                (_, None) => self.simulate(risk_at(row), &mut tally, monitor)?,
             }
             monitor.check()?;
             let nodes = columns.iter().enumerate();
@@ -188,6 +193,30 @@ impl Process<'_> {
                     self.deaths.cumulative[death_slot],
                 );
             }
+        }
+    }
+
+    fn only_stays_feed_back(&self) -> bool {
+        let mut by_count = self.profile.event.iter().chain(self.profile.death);
+        self.recurrence == Recurrence::TotalTime
+            && self.events.count() == 1
+            && by_count.all(|&risk| risk == 1.0)
+    }
+
+    /// The exact mean of [`Self::simulate_path`] when the count does not matter: the chance of
+    /// being at risk is carried from jump to jump.
+    fn sum_between_stays(&self, risk: f64, returns: &Returns, tally: &mut Tally) {
+        let slots = self.events.slots(0);
+        let (mut at_risk, mut returning) = (0.0, vec![0.0; slots.end + 1]);
+        returns.schedule(0, 1.0, &mut returning);
+        for slot in slots.skip(1) {
+            at_risk += returning[slot];
+            let time = self.events.time[slot] - self.tolerance;
+            let expected = risk * self.events.rise(slot);
+            tally.add(time, at_risk * expected, self.deaths.at(0, time));
+            let admitted = at_risk * expected.min(-(-OVERSAMPLING * expected).exp_m1());
+            returns.schedule(slot, admitted, &mut returning);
+            at_risk -= admitted;
         }
     }
 

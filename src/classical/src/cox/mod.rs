@@ -7,6 +7,7 @@ mod likelihood;
 mod linear;
 mod newton;
 mod path;
+mod returns;
 mod risk_sets;
 mod sandwich;
 
