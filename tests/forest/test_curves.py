@@ -24,7 +24,7 @@ def bootstraps(fit):
 
 def direct_rises(fit, data):
     """Trees by subjects by grid times."""
-    bins = np.column_stack([covariate.initial for covariate in fit._cohort(data).covariates])
+    bins = np.column_stack([covariate.initial for covariate in fit._cohort(data, None).covariates])
     counts = processes(data, fit.grid)
     pairs = zip(fit.trees, bootstraps(fit), strict=True)
     return np.array([tree_rises(tree, bins, copies, *counts) for tree, copies in pairs])
