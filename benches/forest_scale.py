@@ -58,7 +58,7 @@ def main():
         timed(curves.__name__, lambda: curves(data, [365, 730, DAYS], **quiet))
         timed("importance", lambda: fit.importance(data, **quiet))
         timed("partial_dependence", lambda: fit.partial_dependence(data, "x11", **quiet))
-    estimate = bytes_needed(fit._cohort(data), trees, fit.min_subjects, thread_count(None))
+    estimate = bytes_needed(fit._cohort(data, None), trees, fit.min_subjects, thread_count(None))
     held = sum(tree.nbytes for tree in fit.trees)
     print(
         f"\n{fit}\nThe trees hold {held / 1e9:.3f} GB; the fit's estimate was {estimate / 1e9:.3f}."

@@ -13,7 +13,7 @@ from recurtrees.runtime import job
 
 
 def residuals(data):
-    cohort = prepare(data, False, 100).cohort
+    cohort = prepare(data, False, 100, None).cohort
     with job(1) as running:
         return _native.forest_residuals(cohort, running), processes(data, cohort.grid)
 
@@ -44,7 +44,7 @@ def test_residuals_with_deaths_are_the_influence_on_the_ghosh_lin_mean(data):
 def test_every_node_takes_the_largest_standardised_pseudo_score(data, least):
     data = data.drop_covariates("group")
     fit = rt.fit_forest(data, trees=2, mtry=2, min_subjects=least)
-    bins = np.column_stack([covariate.initial for covariate in fit._cohort(data).covariates])
+    bins = np.column_stack([covariate.initial for covariate in fit._cohort(data, None).covariates])
     risk, events, _ = processes(data, fit.grid)
     sides = [
         (column <= cut) | (missing_left & (column == 255))
