@@ -1,18 +1,15 @@
 """A file from which an interrupted fit resumes."""
 
-import hashlib
-from collections.abc import Iterator
 from dataclasses import astuple
 from os import PathLike
 from pathlib import Path
-
-import numpy as np
 
 from recurtrees import _native, storage
 from recurtrees.bart.chains import Chain
 from recurtrees.bart.layout import CohortArrays, Layout
 from recurtrees.bart.settings import Settings
 from recurtrees.errors import DataError
+from recurtrees.fingerprint import fingerprint
 
 KIND = "checkpoint"
 
@@ -25,8 +22,8 @@ class Checkpoint:
             raise DataError(f"`checkpoint` must be a file name, not {type(path).__name__}.")
         self.path = Path(path).expanduser()
         self.identity = {
-            "data": _digest(cohort),
-            "settings": _digest((astuple(settings), astuple(layout))),
+            "data": fingerprint(cohort),
+            "settings": fingerprint((astuple(settings), astuple(layout))),
             "sampler version": _native.SAMPLER_VERSION,
         }
         self.chains: dict[str, list[Chain]] = {}
@@ -46,21 +43,3 @@ class Checkpoint:
     def save(self, model: str, chains: list[Chain]) -> None:
         self.chains[model] = chains
         storage.write(self.path, KIND, {"identity": self.identity, "chains": self.chains})
-
-
-def _digest(value: object) -> str:
-    digest = hashlib.sha256()
-    for part in _parts(value):
-        digest.update(part)
-    return digest.hexdigest()
-
-
-def _parts(value: object) -> Iterator[bytes | memoryview]:
-    if isinstance(value, tuple | list):
-        for item in value:
-            yield from _parts(item)
-    elif isinstance(value, np.ndarray):
-        yield repr(value.shape).encode()
-        yield np.ascontiguousarray(value).data
-    else:
-        yield f"{value!r},".encode()

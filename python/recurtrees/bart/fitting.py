@@ -93,7 +93,7 @@ def fit_bart(
     binning = Binning(
         link, grid, tick, whole_number("max_cuts", max_cuts, 1, MAX_CUTS), cuts, missing
     )
-    plan = Plan.of(data, binning)
+    plan = Plan.of(data, binning, threads)
     schedule = checked_schedule(
         default_schedule(link, plan.rows, float(np.mean(plan.layout.on_rows))),
         warmup=warmup,
@@ -121,9 +121,8 @@ def fit_bart(
         # gets a model that sees only what it will be given. It needs few draws.
         same_tick = binning._replace(tick=plan.layout.tick if link == "cloglog" else None)
         few = replace(settings, draws=min(settings.draws, max(SAMPLES // settings.chains, 1)))
-        entry = Run(
-            "entry", Plan.of(refresh_formulas(data.at_entry()), same_tick), few, executor, saved
-        )
+        known = Plan.of(refresh_formulas(data.at_entry()), same_tick, threads)
+        entry = Run("entry", known, few, executor, saved)
     runs = [main, entry] if entry else [main]
     with job(threads, progress, sum(run.sweeps for run in runs), "Sampling") as running:
         for run in runs:

@@ -16,6 +16,7 @@ from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.errors import DataError
 from recurtrees.runtime import job
+from recurtrees.subject_times import subject_times
 
 MAX_FOLLOWED_EVENTS = 128
 BYTES_PER_PATH = 520
@@ -57,18 +58,14 @@ class Forecaster:
     progress: bool
 
     def from_time_zero(self, times: Floats, data: EventData) -> pl.DataFrame:
-        subjects = data.subjects.height
-        memory.require(
-            40 * subjects * len(times), f"Predicting at {len(times):,} times", "Ask for fewer."
-        )
+        keys, subjects = subject_times(data, times), data.subjects.height
         zeros = np.zeros(subjects)
         history = History(zeros, zeros, zeros.astype(np.uint32), zeros * np.nan)
         simulation = self._simulation(data.at_entry(), history, times)
         with job(self.threads, self.progress, subjects, "Simulating") as running:
             native = self.posterior.native(running, most=self.samples, with_deaths=True)
             means = native.expected_events(running, simulation)
-        ids = data.subjects["id"].gather(np.arange(subjects).repeat(len(times)))
-        return pl.DataFrame({"id": ids, "time": np.tile(times, subjects), "mean": means})
+        return keys.with_columns(mean=means)
 
     def ahead(
         self, horizon: float, starts: pl.DataFrame, level: float | None, data: EventData

@@ -36,8 +36,10 @@ class CohortArrays(NamedTuple):
     """The covariates to impute."""
 
 
-def cohort_arrays(variables: Sequence[Variable], data: EventData) -> CohortArrays:
-    return CohortArrays(spell_arrays(data), encode(variables, data), [])
+def cohort_arrays(
+    variables: Sequence[Variable], data: EventData, threads: int | None = 1
+) -> CohortArrays:
+    return CohortArrays(spell_arrays(data), encode(variables, data, threads), [])
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,7 +125,7 @@ class BartFit(Fit, Effects):
         one_of("scale", scale, ("rate", "probability", "f"))
         curves = Curves(self.posterior, threads, progress and executor is None)
         work = partial(curves.by_subject, scale, _optional(times), _level(level, draws))
-        return in_batches(work, require_event_data(data), executor, progress)
+        return in_batches(work, require_event_data(data), executor, progress, self.variables)
 
     def cumulative_intensity(
         self,
@@ -142,7 +142,7 @@ class BartFit(Fit, Effects):
         carried forward. The default times are those of `intensity`."""
         curves = Curves(self.posterior, threads, progress and executor is None)
         work = partial(curves.by_subject, "cumulative", _optional(times), _level(level, draws))
-        return in_batches(work, require_event_data(data), executor, progress)
+        return in_batches(work, require_event_data(data), executor, progress, self.variables)
 
     def incidence(
         self,
@@ -160,7 +160,7 @@ class BartFit(Fit, Effects):
         cohort = as_event_data(data, self.covariate_names)
         curves = Curves(self.posterior, threads, progress and executor is None)
         work = partial(curves.incidence, self._effect_times(cohort, times), _level(level, draws))
-        return in_batches(work, cohort, executor, progress)
+        return in_batches(work, cohort, executor, progress, self.variables)
 
     def log_likelihood(
         self, data: EventData, *, threads: int | None = None, progress: bool = True
@@ -188,7 +188,9 @@ class BartFit(Fit, Effects):
         forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
         forecaster = replace(forecaster, posterior=self.entry_posterior or self.posterior)
         work = partial(forecaster.from_time_zero, sorted_times(times))
-        return in_batches(work, as_event_data(data, self.covariate_names), executor, progress)
+        return in_batches(
+            work, as_event_data(data, self.covariate_names), executor, progress, self.variables
+        )
 
     def forecast(
         self,
@@ -216,7 +218,7 @@ class BartFit(Fit, Effects):
         data, horizon = require_event_data(data), number_between("horizon", horizon, 0, 1e15)
         starts = data.subjects.select("id").with_columns(at=data.times_of(at))
         work = partial(forecaster.ahead, horizon, starts, _level(level, draws))
-        return in_batches(work, data, executor, progress)
+        return in_batches(work, data, executor, progress, self.variables)
 
     def relative_intensity(
         self,

@@ -42,7 +42,7 @@ class Posterior:
     def cohorts(self, data: EventData, threads: int | None) -> list[CohortArrays]:
         """The binned cohort, or its completions by imputation, which the draws take in turn."""
         if self.imputer is None:
-            return [cohort_arrays(self.variables, data)]
+            return [cohort_arrays(self.variables, data, threads)]
         with job(threads) as running:
             return self.imputer.completions(self.variables, data, running, self.settings.seed)
 

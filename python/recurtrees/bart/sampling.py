@@ -50,10 +50,10 @@ class Plan:
     rows: int
 
     @staticmethod
-    def of(data: EventData, binning: Binning) -> "Plan":
+    def of(data: EventData, binning: Binning, threads: int) -> "Plan":
         link, grid, tick, max_cuts, cuts, missing = binning
-        variables = learn_variables(data, max_cuts, cuts)
-        cohort = cohort_arrays(variables, data)
+        variables = learn_variables(data, max_cuts, cuts, threads)
+        cohort = cohort_arrays(variables, data, threads)
         layout, imputer = plan_layout(data, cohort, link, grid, tick, max_cuts, cuts), None
         if missing != "split" and (targets := find_targets(variables, data)):
             imputer = Imputer(targets, IMPUTER_TREES)

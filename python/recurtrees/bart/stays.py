@@ -5,6 +5,7 @@ import polars as pl
 
 from recurtrees.data.arrays import spell_arrays
 from recurtrees.data.event_data import EventData
+from recurtrees.kaplan_meier import kaplan_meier
 
 
 def stay_distribution(data: EventData) -> pl.DataFrame:
@@ -20,9 +21,5 @@ def stay_distribution(data: EventData) -> pl.DataFrame:
     end = np.where(
         ~spells.at_risk[after] & (spells.start[after] == spells.stop[event]), after, event
     )
-    lengths, group = np.unique(spells.stop[end] - spells.stop[event], return_inverse=True)
-    ended = np.bincount(group, weights=~unfinished[end])
-    remaining = np.bincount(group)[::-1].cumsum()[::-1]
-    longer = np.cumprod(1 - ended / remaining)
-    longer[-1] = 0.0
+    lengths, longer = kaplan_meier(spells.stop[end] - spells.stop[event], ~unfinished[end])
     return pl.DataFrame({"length": lengths, "longer": longer})
