@@ -10,10 +10,12 @@ from recurtrees import _native, memory
 from recurtrees.arguments import checked_seed, whole_number
 from recurtrees.bart.imputer import Imputer, Target, find_targets, is_continuous
 from recurtrees.bart.settings import MAX_TREES
+from recurtrees.data.clock import holds_dates
 from recurtrees.data.coerce import as_event_data, as_frame
 from recurtrees.data.encoding import Variable, learn_variables
+from recurtrees.data.ids import is_id_name
 from recurtrees.data.limits import MAX_COVARIATES, require_at_most
-from recurtrees.data.tables import Frame, require_columns
+from recurtrees.data.tables import Frame, is_empty_row, require_columns, unsplit_hint
 from recurtrees.errors import DataError
 from recurtrees.runtime import job, thread_count
 
@@ -44,6 +46,9 @@ def impute(
     keeps its type and its observed values, and imputed numbers stay within the observed range.
     """
     table = as_frame(frame)
+    if any(map(is_id_name, table.columns)):
+        # Without ids, a row of nulls may be a subject of whom nothing is known.
+        table = table.filter(~is_empty_row(table.schema))
     sizes = (
         whole_number("imputations", imputations, 1, 1000),
         whole_number("trees", trees, 1, MAX_TREES),
@@ -53,7 +58,7 @@ def impute(
     # Positions stand in for ids, so that the rows keep their order and none is dropped.
     # Plain labels stand in for names, which may be "id" or look like a pattern.
     rows = pl.DataFrame([table[name].alias(_label(name)) for name in names])
-    data = as_event_data(rows.with_row_index("id"), rows.columns)
+    data = as_event_data(rows, rows.columns)
     variables = learn_variables(data, CUTS)
     imputer = Imputer(find_targets(variables, data), trees)
     per_chain = table.height * len(imputer.targets) * (len(names) + 12 * len(imputer.targets) + 60)
@@ -96,7 +101,9 @@ def _label(name: str) -> str:
 
 def _chosen_columns(table: pl.DataFrame, columns: Iterable[str] | None) -> list[str]:
     if columns is None:
-        names = [x.name for x in table if x.name != "id" and not x.dtype.is_temporal()]
+        if unsplit := unsplit_hint(table.columns):
+            raise DataError(unsplit)
+        names = [x.name for x in table if not is_id_name(x.name) and not holds_dates(x)]
     else:
         one = isinstance(columns, str) or not isinstance(columns, Iterable)
         names = [str(columns)] if one else list(dict.fromkeys(map(str, columns)))

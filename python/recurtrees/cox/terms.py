@@ -42,12 +42,7 @@ class Coding:
         values = match_training(values, self.levels)
         if self.levels is not None:
             return values.cast(pl.String).cast(pl.Enum(self.levels), strict=False)
-        if values.dtype in (pl.Enum, pl.Categorical) and values.count():
-            raise DataError(
-                f"Covariate {self.name!r} was a number in training but is a category here. "
-                "Convert it to a number."
-            )
-        return values.to_physical().cast(pl.Float64)
+        return values.cast(pl.Float64)
 
     def columns(self, values: pl.Series) -> Iterator[pl.Series]:
         known = self.read(values)

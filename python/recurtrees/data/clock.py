@@ -111,6 +111,14 @@ def are_dated(readings: Iterable[Reading | None]) -> bool:
     return True in names
 
 
+def holds_dates(values: pl.Series) -> bool:
+    """Whether a column is temporal, or is text that holds only dates written year first."""
+    if values.dtype != pl.String:
+        return values.dtype.is_temporal()
+    text = values.str.strip_chars().replace("", None)
+    return text.count() > 0 and text.str.contains(_YEAR_FIRST).all()
+
+
 def names_a_column(value: object) -> TypeGuard[str]:
     """Text names a column unless it is a date, written year first."""
     return isinstance(value, str) and not re.match(_YEAR_FIRST, value)

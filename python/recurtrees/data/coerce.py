@@ -9,11 +9,11 @@ from recurtrees.data.clock import origin_dates
 from recurtrees.data.columns import covariate_values
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
-from recurtrees.data.ids import id_values
+from recurtrees.data.ids import id_values, is_id_name
 from recurtrees.data.limits import MAX_SUBJECTS, require_at_most
 from recurtrees.data.lookup import Source
 from recurtrees.data.repairs import Repairs
-from recurtrees.data.tables import Column, Frame, as_polars, read_columns
+from recurtrees.data.tables import Column, Frame, as_polars, read_columns, require_columns
 from recurtrees.errors import DataError
 
 
@@ -39,7 +39,13 @@ def as_event_data(data_or_frame: EventData | Frame, covariate_names: Iterable[st
     if isinstance(data_or_frame, EventData):
         return data_or_frame
     names, table = list(covariate_names), as_polars(data_or_frame)
-    if "id" not in table.collect_schema():
+    present = table.collect_schema().names()
+    require_columns(present, names, "the frame")
+    has_ids = "id" in present
+    if not has_ids:
+        # Row numbers in place of these would be joined back to the wrong subjects.
+        if misspelt := [name for name in present if is_id_name(name) and name not in names]:
+            raise DataError(f"Column {misspelt[0]!r} seems to hold the ids. Rename it to 'id'.")
         table = table.with_row_index("id").cast({"id": pl.Int64})
     rows = read_columns(table, ["id", *names], "the frame")
     if rows.is_empty():
@@ -59,7 +65,7 @@ def as_event_data(data_or_frame: EventData | Frame, covariate_names: Iterable[st
     return EventData(
         subjects.with_columns(origin_dates(np.zeros(len(ids)), False)),
         spells,
-        {name: Covariate.constant(covariate_values(rows[name], ids)) for name in names},
+        {n: Covariate.constant(covariate_values(rows[n], ids if has_ids else None)) for n in names},
         Repairs(ids).report(),
         source=Source(table, "id"),
     )

@@ -1,5 +1,6 @@
 """What a column of numbers, flags or covariate values may hold."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
@@ -23,6 +24,7 @@ NULL_WORDS = [
     *[".", "-", "--", "?", "\\n", "\N{EN DASH}", "\N{EM DASH}", "#value!", "#div/0!", "#null!"],
 ]
 _DECIMAL_COMMA = r"^[-+]?[\d.]*\d,\d+$"
+_THOUSANDS = r"^[-+]?\d{1,3}(,\d{3})+(\.\d+)?$"
 _FORMATTED_NUMBER = r"^[-+\u2212<>=~(\p{Sc}'\s]*\d[\d.,'\u2019\s]*[%)\p{Sc}]?$"
 _MAX_CODES = 32
 
@@ -54,7 +56,7 @@ def number_values(column: Column) -> pl.Series:
         if numbers.null_count() > text.null_count():
             refuse_null_words(column)
             column.refuse(
-                text.str.contains(_DECIMAL_COMMA),
+                text.str.contains(f"{_DECIMAL_COMMA}|{_THOUSANDS}"),
                 "is text because of the commas in {}",
                 "Read the file with `decimal_comma=True`, or, if they separate thousands, "
                 "remove them with `str.replace_all`.",
@@ -127,16 +129,53 @@ def match_training(values: pl.Series, levels: Collection[str] | None) -> pl.Seri
     Alone, "yes" reads as a flag though training had yes, no and unknown; "N" reads as a level.
     """
     if levels is None:
-        return _flags_of_text(Column(values)) if is_text(values) and holds_flags(values) else values
-    if values.dtype == pl.Boolean:
-        words = {FLAG_WORDS[x.lower()]: x for x in levels if x.lower() in FLAG_WORDS}
-    elif values.dtype == pl.Float64:
-        numbers = pl.Series(list(levels), dtype=pl.String).cast(pl.Float64, strict=False)
-        words = {number: x for number, x in zip(numbers, levels, strict=True) if number is not None}
+        return _as_trained_number(values) if is_text(values) else values
+    distinct = values.drop_nulls().unique().sort()
+    if values.dtype == pl.Float64:
+        meanings = pl.Series(list(levels), dtype=pl.String).cast(pl.Float64, strict=False).to_list()
+        keys = distinct.to_list()
+    elif values.dtype == pl.Boolean:
+        meanings, keys = [FLAG_WORDS.get(level.lower()) for level in levels], distinct.to_list()
+    elif is_text(values):
+        # Only where both answers are levels: among regions, "F" is no spelling of "N".
+        answers = {FLAG_WORDS.get(level.lower()) for level in levels} >= {True, False}
+        words = FLAG_WORDS if answers else {}
+        distinct = distinct.cast(pl.String)
+        distinct = distinct.filter(~distinct.is_in(list(levels)))
+        meanings, keys = (
+            [words.get(folded := x.strip().lower(), folded) for x in texts]
+            for texts in (levels, distinct)
+        )
     else:
         return values
-    text = values.cast(pl.String)
-    return values.replace_strict(words, default=text, return_dtype=pl.String) if words else text
+    by_meaning = defaultdict(list)
+    for meaning, level in zip(meanings, levels, strict=True):
+        by_meaning[meaning].append(level)
+    spellings = {}
+    for text, key in zip(distinct.cast(pl.String), keys, strict=True):
+        if len(found := by_meaning.get(key, [])) == 1:
+            spellings[text] = found[0]
+        elif found and not is_text(values):
+            raise DataError(
+                f"Covariate {values.name!r} has {text}, which could be any of the levels {found} "
+                "of training. Read it as text and cast it to `pl.Categorical`."
+            )
+    return values.cast(pl.String).replace(spellings) if spellings else values
+
+
+def _as_trained_number(text: pl.Series) -> pl.Series:
+    column = Column(text.cast(pl.String))
+    if holds_flags(text):
+        return _flags_of_text(column)
+    refuse_null_words(column)
+    column.refuse(
+        column.values.is_not_null()
+        & column.values.cast(pl.Float64, strict=False).is_null()
+        & ~column.values.str.to_lowercase().is_in(list(FLAG_WORDS)),
+        "was a number or flag in training but has {}",
+        "Correct those values, or make them null.",
+    )
+    return number_values(column)
 
 
 def _categories(text: pl.Series) -> pl.Series:
@@ -148,11 +187,14 @@ def _text_covariate(column: Column) -> pl.Series:
     levels = text.drop_nulls().unique()
     # A lone "F" or "N" is more likely a sex or a region than a flag.
     lone_letter = len(levels) == 1 and len(levels[0]) == 1 and levels[0].isalpha()
-    if holds_flags(levels) and not lone_letter and not levels.str.contains(r"^[0-9]+$").all():
+    # So are letters that no one would pair as answers, such as "F" with "N".
+    folded = levels.str.to_lowercase()
+    unpaired = folded.is_in(["y", "n"]).any() and folded.is_in(["t", "f"]).any()
+    codes = lone_letter or unpaired or levels.str.contains(r"^[0-9]+$").all()
+    if holds_flags(levels) and not codes:
         return _flags_of_text(column)
     if _holds_numbers(levels):
         return number_values(column)
-    folded = levels.str.to_lowercase()
     if folded.n_unique() < len(levels):
         column.refuse(
             text.is_in(levels.filter(folded.is_duplicated()).implode()),

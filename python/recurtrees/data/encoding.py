@@ -34,19 +34,14 @@ class Variable:
 
     def encode(self, values: pl.Series) -> tuple[Bins, int]:
         """The bins, and how many values were of a kind that training never showed."""
-        values = match_training(values, self.levels)
+        values = match_training(values.alias(self.name), self.levels)
         absent = values.null_count()
         if self.levels is not None:
             bins = _level_bins(values, self.levels)
         elif absent == len(values):
             bins = np.full(absent, MISSING, np.uint8)
-        elif values.dtype.is_numeric() or values.dtype == pl.Boolean:
-            bins = _native.bin_numbers(values.cast(pl.Float64).to_numpy(), self.cuts)
         else:
-            raise DataError(
-                f"Covariate {self.name!r} was a number in training but is {values.dtype} here. "
-                "Convert it to a number."
-            )
+            bins = _native.bin_numbers(values.cast(pl.Float64).to_numpy(), self.cuts)
         unknown = bins == MISSING
         count = int(np.count_nonzero(unknown))
         if self.has_missing:

@@ -6,6 +6,10 @@ from recurtrees.data.tables import Column, examples
 from recurtrees.errors import DataError
 
 
+def is_id_name(name: str) -> bool:
+    return name.strip().lower() == "id"
+
+
 def id_values(values: pl.Series) -> pl.Series:
     """Integers or text, never null."""
     column = Column(values)
@@ -27,9 +31,10 @@ def subject_rows(known: pl.Series, ids: pl.Series, table: str) -> pl.Series:
     if len(ids) and len(known) and (ids.dtype == pl.String) != (known.dtype == pl.String):
         text = ids if ids.dtype == pl.String else known
         words = text.filter(text.cast(pl.Int64, strict=False).is_null())
+        theirs, ours = (examples(words if x is text and len(words) else x) for x in (ids, known))
         raise DataError(
-            f"Column {ids.name!r} of {table} is {ids.dtype} ({examples(ids)}) but the subjects' "
-            f"ids are {known.dtype} ({examples(words if len(words) else known)}). Text and "
+            f"Column {ids.name!r} of {table} is {ids.dtype} ({theirs}) but the subjects' "
+            f"ids are {known.dtype} ({ours}). Text and "
             "integer ids cannot be matched safely: read both as one type, as with "
             f"`schema_overrides={{{ids.name!r}: pl.String}}`."
         )

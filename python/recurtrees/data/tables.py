@@ -66,13 +66,19 @@ def require_columns(present: Sequence[str], names: Iterable[str], table: str) ->
             raise DataError(f"Column {name!r} is not in {table}. {_hint(name, present)}")
 
 
-def _hint(name: str, present: Sequence[str]) -> str:
+def unsplit_hint(present: Sequence[str]) -> str | None:
     for separator in ";\t|,":
         if len(present) == 1 and separator in present[0].strip(separator):
             return (
                 f"The table is one unsplit column, {present[0][:80]!r}: "
                 f"read it with `separator={separator!r}`."
             )
+    return None
+
+
+def _hint(name: str, present: Sequence[str]) -> str:
+    if unsplit := unsplit_hint(present):
+        return unsplit
     if any("\r" in column.strip() for column in present):
         return "The file's lines end in a carriage return: read it with `eol_char='\\r'`."
     folded = {column.strip().casefold(): column for column in present}
@@ -115,9 +121,12 @@ def read_columns(
     if not empty.any():
         return rows
     # A row that has values only in other columns is not empty: it stays, to be refused later.
-    blank = (_nulled(index, dtype).is_null() for index, dtype in enumerate(schema.dtypes()))
-    wholly_empty = lazy.select(pl.all_horizontal(blank).sum()).collect().item()
+    wholly_empty = lazy.select(is_empty_row(schema).sum()).collect().item()
     return rows.filter(~empty) if wholly_empty == empty.sum() else rows
+
+
+def is_empty_row(schema: pl.Schema) -> pl.Expr:
+    return pl.all_horizontal(_nulled(k, dtype).is_null() for k, dtype in enumerate(schema.dtypes()))
 
 
 def _retyped(text: pl.Series) -> pl.Series:
