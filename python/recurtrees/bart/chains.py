@@ -65,15 +65,12 @@ class Problem:
     settings: Settings
     threads: int
 
-    @property
-    def offset(self) -> float:
-        return offset(self.layout, self.cohort.spells, self.death)
-
     @cached_property
     def _sampler(self) -> _native.Sampler:
+        centre = offset(self.layout, self.cohort.spells, self.death)
         with job(self.threads) as running:
             return _native.Sampler(
-                running, self.layout, self.cohort, self.death, self.offset, self.settings
+                running, self.layout, self.cohort, self.death, centre, self.settings
             )
 
     def __getstate__(self) -> dict[str, object]:

@@ -1,7 +1,5 @@
 """The quantities that are watched for convergence, and the verdict on them."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -27,22 +25,27 @@ def watched_traces(
     by number, not by id. With deaths, also the cohort's mean cumulative hazard of death."""
     subjects = data.subjects.height
     rows = np.unique(np.linspace(0, subjects - 1, WATCHED_SUBJECTS).round().astype(np.int64))
-    finals = Curves(replace(posterior, deaths=None), threads, False).final_draws(data.take(rows))
+    finals = Curves(posterior, threads, False).final_draws(data.take(rows))
     traces = {COHORT_MEAN: expected["events"] / subjects}
     if "deaths" in expected:
         traces[f"{COHORT_MEAN}, {DEATH}"] = expected["deaths"] / subjects
     return traces | {f"{SUBJECT} {k + 1}": finals[:, :, k].copy() for k in range(len(rows))}
 
 
+def stacked(traces: dict[str, Floats]) -> Floats:
+    """[chain, draw, quantity]."""
+    return np.stack(list(traces.values()), axis=2)
+
+
 def mixing(traces: dict[str, Floats]) -> pl.DataFrame:
     """quantity, rhat, ess. They are null if the run is too short to tell."""
-    values = np.stack(list(traces.values()), axis=2)
+    values = stacked(traces)
     columns = {"rhat": convergence.rhat(values), "ess": convergence.ess(values)}
     return pl.DataFrame({"quantity": list(traces), **columns}).fill_nan(None)
 
 
 def geweke(traces: dict[str, Floats]) -> pl.Series:
-    values = np.stack(list(traces.values()), axis=2)
+    values = stacked(traces)
     return pl.Series(convergence.geweke_z(values)).fill_nan(None)
 
 

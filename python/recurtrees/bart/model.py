@@ -258,12 +258,12 @@ class BartFit(Fit, Effects):
     def traces(self) -> pl.DataFrame:
         """quantity, chain, draw, value: final cumulative intensities, for the cohort's mean and
         for up to 50 subjects spread over the training data."""
-        values = np.stack(list(self.watched.values()), axis=2)
+        values = diagnostics.stacked(self.watched)
         return summary_frame(self.mixing.select("quantity"), values, draws=True)
 
     def autocorrelation(self, lags: int = 40) -> pl.DataFrame:
         """quantity, lag, autocorrelation of the traces, averaged over the chains."""
-        values = np.stack(list(self.watched.values()), axis=2)
+        values = diagnostics.stacked(self.watched)
         found = convergence.autocorrelation(values, whole_number("lags", lags, 1, 10**6))
         return pl.DataFrame(
             {
@@ -277,7 +277,7 @@ class BartFit(Fit, Effects):
         """The traces as an xarray DataTree. Needs the `arviz` extra."""
         from arviz_base import from_dict
 
-        values = np.stack(list(self.watched.values()), axis=2)
+        values = diagnostics.stacked(self.watched)
         return from_dict(
             {"posterior": {"cumulative_intensity": values}},
             dims={"cumulative_intensity": ["quantity"]},
