@@ -102,9 +102,9 @@ class Sampler:
         job: Job,
         layout: Layout,
         cohort: CohortArrays,
-        death: bool,
-        offset: float,
+        outcome: tuple[bool, float],
         settings: BartSettings,
+        table_units: int,
     ) -> None: ...
     def advance(
         self, job: Job, chains: list[tuple[int, bytes | None]], until: int, at_once: int

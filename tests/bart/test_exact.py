@@ -3,6 +3,7 @@
 from functools import cache
 from itertools import product
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -20,6 +21,7 @@ from bart_trees import (
     log_variable_weights,
     rules_of,
 )
+from recurtrees.bart import chains
 from scipy import special, stats
 
 TICK, BASE, POWER, CHAINS, DRAWS = 2, 0.8, 0.7, 48, 500
@@ -220,3 +222,21 @@ def test_one_tree(name, sparse, scales, link):
 )
 def test_two_trees(name, sparse, scales, link):
     check(name, link, 2, sparse, scales)
+
+
+@pytest.mark.parametrize("link", ["ticks", "continuous"])
+@pytest.mark.parametrize(
+    ("name", "count", "sparse", "scales"),
+    [
+        ("cuts in time", 1, False, ONE_SCALE),
+        ("many cuts", 1, False, {0.3: 1.0}),
+        ("cuts and missing", 1, False, MIXTURE),
+        ("category and missing", 1, True, ONE_SCALE),
+        ("history", 1, True, MIXTURE),
+        ("two by three", 2, False, ONE_SCALE),
+        ("two by two", 2, True, MIXTURE),
+    ],
+)
+def test_moves_on_tables(name, count, sparse, scales, link):
+    with mock.patch.object(chains, "table_units", return_value=0):
+        check(name, link, count, sparse, scales)

@@ -22,7 +22,7 @@ from bart_trees import (
     narrowed,
     rules_of,
 )
-from recurtrees.bart import chains, sampling
+from recurtrees.bart import sampling
 
 TREES, CHAINS, DRAWS, ENSEMBLES = 3, 48, 400, 20_000
 BASE, POWER = 0.9, 1.2
@@ -101,7 +101,6 @@ def sampled(link, sparse):
 
     with (
         mock.patch.object(sampling, "cohort_arrays", never_at_risk),
-        mock.patch.object(chains, "offset", return_value=0.0),
         mock.patch.object(sampling, "offset", return_value=0.0),
     ):
         posterior = fit_with_cuts(

@@ -16,7 +16,7 @@ import recurtrees as rt
 from bart_trees import LINKS, quiet_fit
 from bart_twin import cohort, daily_rows, fitted
 from recurtrees import memory, storage
-from recurtrees.bart import diagnostics, fitting
+from recurtrees.bart import chains, diagnostics, fitting
 from recurtrees.bart.settings import Schedule
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
@@ -43,8 +43,8 @@ def test_threads_and_executors_change_nothing(model):
     with ThreadPoolExecutor(2) as pool:
         assert_same_draws(quiet_fit(cohort(), executor=pool, **settings), alone)
     assert not quiet_fit(cohort(), seed=1, **settings).traces().equals(alone.traces())
-    chains = alone.traces().filter(quantity="cohort mean", draw=0)
-    assert chains["value"].n_unique() == SHORT["chains"]
+    firsts = alone.traces().filter(quantity="cohort mean", draw=0)
+    assert firsts["value"].n_unique() == SHORT["chains"]
 
 
 @pytest.mark.parametrize("link", LINKS)
@@ -52,6 +52,21 @@ def test_threads_within_one_chain_change_nothing(link):
     data = rt.simulate.proportional(3000).data
     settings = SHORT | LINKS[link] | {"grid": 30, "chains": 1, "warmup": 20, "draws": 4}
     assert_same_draws(*(quiet_fit(data, threads=threads, **settings) for threads in (1, 3)))
+
+
+@pytest.mark.parametrize("model", [{}, {"power": 0.5, "sparse": False}, IMPUTING[0]], ids=str)
+def test_tables_keep_the_rows_in_step_with_the_trees_on_any_threads(model, monkeypatch):
+    monkeypatch.setattr(chains, "table_units", lambda link: 0)
+    data = cohort() if "missing" in model else rt.simulate.ehr(2500).data
+    settings = SHORT | model | {"chains": 1, "warmup": 20, "draws": 4, "thin": 1}
+    fit = quiet_fit(data, threads=1, **settings)
+    assert_same_draws(quiet_fit(data, threads=3, **settings), fit)
+    if "missing" not in model:
+        exits = data.subjects.select("id", time="exit")
+        months = fit.cumulative_intensity(data, exits["time"].unique(), draws=True)
+        finals = months.join(exits, on=["id", "time"]).group_by("draw").agg(pl.mean("value"))
+        running = fit.traces().filter(quantity="cohort mean")["value"]
+        assert running.to_list() == pytest.approx(finals.sort("draw")["value"].to_list(), rel=1e-4)
 
 
 @pytest.mark.parametrize("model", [{}, *IMPUTING], ids=str)

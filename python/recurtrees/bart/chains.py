@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurtrees import _native
-from recurtrees.bart.layout import CohortArrays, Layout, offset
-from recurtrees.bart.settings import Settings
+from recurtrees.bart.layout import CohortArrays, Layout
+from recurtrees.bart.settings import Settings, table_units
 from recurtrees.data.arrays import Floats, Indices
 from recurtrees.distribute import keeping, map_tasks
 from recurtrees.runtime import Job, job
@@ -62,15 +62,16 @@ class Problem:
     layout: Layout
     cohort: CohortArrays
     death: bool
+    offset: float
     settings: Settings
     threads: int
 
     @cached_property
     def _sampler(self) -> _native.Sampler:
-        centre = offset(self.layout, self.cohort.spells, self.death)
+        outcome, tables = (self.death, self.offset), table_units(self.layout.link)
         with job(self.threads) as running:
             return _native.Sampler(
-                running, self.layout, self.cohort, self.death, centre, self.settings
+                running, self.layout, self.cohort, outcome, self.settings, tables
             )
 
     def __getstate__(self) -> dict[str, object]:

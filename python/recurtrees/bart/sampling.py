@@ -2,7 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -64,9 +64,12 @@ class Plan:
             layout = layout.placing(cohort)
         return Plan(variables, cohort, layout, imputer, estimated_rows(layout, cohort))
 
-    @property
-    def outcomes(self) -> list[str]:
-        return ["events", "deaths"] if self.cohort.spells.death.any() else ["events"]
+    @cached_property
+    def offsets(self) -> dict[str, float]:
+        """For each outcome that the data has, the centre of its f."""
+        spells = self.cohort.spells
+        outcomes = ["events", "deaths"] if spells.death.any() else ["events"]
+        return {name: offset(self.layout, spells, name == "deaths") for name in outcomes}
 
     def chains_that_fit(self, settings: Settings, local: bool) -> int:
         """How many chains can run at once. Refuses the job if not even one can."""
@@ -79,7 +82,7 @@ class Plan:
         on_rows = np.array(layout.on_rows[len(layout.on_rows) - len(changes) :], np.bool_)
         segments = min(rows, len(cohort.spells.stop) + int(changes[~on_rows].sum()))
         shared = rows * (5 + sum(layout.on_rows)) + segments * (16 + layout.on_rows.count(False))
-        chain = 10 * (rows + segments)
+        chain = 11 * rows + 12 * segments
         if cohort.targets:
             stretches = sum(len(target.values) for target in cohort.targets)
             imputing = stretches * (len(changes) + 12 * len(cohort.targets) + 60)
@@ -110,10 +113,10 @@ class Run:
 
     @property
     def sweeps(self) -> int:
-        return len(self.plan.outcomes) * self.settings.chains * self.settings.sweeps
+        return len(self.plan.offsets) * self.settings.chains * self.settings.sweeps
 
     def sample(self, running: Job) -> None:
-        for outcome in self.plan.outcomes:
+        for outcome in self.plan.offsets:
             self._finish(outcome, [Chain()] * self.settings.chains, running)
 
     def double(self, threads: int, progress: bool) -> None:
@@ -130,7 +133,8 @@ class Run:
             chains = self.checkpoint.chains.get(key, chains)
             save = partial(self.checkpoint.save, key)
         at_once = plan.chains_that_fit(settings, local=self.executor is None)
-        problem = Problem(plan.layout, plan.cohort, outcome == "deaths", settings, running.threads)
+        death, centre = outcome == "deaths", plan.offsets[outcome]
+        problem = Problem(plan.layout, plan.cohort, death, centre, settings, running.threads)
         self.chains[outcome] = run_chains(problem, chains, running, at_once, self.executor, save)
 
     def expected(self) -> dict[str, Floats]:
@@ -144,9 +148,7 @@ class Run:
         plan = self.plan
         whole = {outcome: Chain.joined(chains) for outcome, chains in self.chains.items()}
         trees = {
-            outcome: TreeDraws(
-                offset(plan.layout, plan.cohort.spells, outcome == "deaths"), x.rules, x.values
-            )
+            outcome: TreeDraws(plan.offsets[outcome], x.rules, x.values)
             for outcome, x in whole.items()
         }
         events, imputer = whole["events"], plan.imputer

@@ -1,5 +1,6 @@
 """The prior and the length of the run."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -58,6 +59,12 @@ def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
         return Schedule(250 + 50 * thin, draws, thin, 6)
     thin = max(1, round((60 if link == "probit" else 30) * shortening))
     return Schedule(500 + 50 * thin, draws, thin, 1)
+
+
+def table_units(link: str) -> int:
+    """The rows or segments from which tables pay. Under probit and logit they never do, since it is
+    the latents that hold the chain back."""
+    return 20_000 if link == "cloglog" else sys.maxsize
 
 
 def checked_schedule(default: Schedule, **given: int | None) -> Schedule:

@@ -1,8 +1,8 @@
 //! A sum of trees, evaluated on a block.
 
-use crate::kernel::{Action, Field, spread};
+use crate::kernel::{Action, Field, LookUp, look_ups, spread};
 use crate::layout::{Block, Level};
-use crate::simd::{Word, flat, vectorized};
+use crate::simd::{LOOK_UP, Word, flat, vectorized};
 use crate::trees::{Partition, Split, Tree};
 
 /// Trees as the kernel takes them: for each, its number of splits, its splits and its cells' values.
@@ -10,7 +10,7 @@ use crate::trees::{Partition, Split, Tree};
 struct Program {
     sizes: Vec<u8>,
     splits: Vec<Split>,
-    values: Vec<f32>,
+    values: Vec<LookUp>,
 }
 
 impl Program {
@@ -19,8 +19,9 @@ impl Program {
             let (mut splits, mut values) = (&self.splits[..], &self.values[..]);
             for &size in &self.sizes {
                 let size = usize::from(size);
-                field.add_tree(simd, (block, level), &splits[..size], &values[..=size]);
-                (splits, values) = (&splits[size..], &values[size + 1..]);
+                let look_ups = size / LOOK_UP + 1;
+                field.add_tree(simd, (block, level), &splits[..size], &values[..look_ups]);
+                (splits, values) = (&splits[size..], &values[look_ups..]);
             }
         });
     }
@@ -62,7 +63,7 @@ impl Evaluator {
                 .leaves
                 .iter()
                 .map(|leaf| tree.nodes[usize::from(leaf[0])].value);
-            program.values.extend(leaves);
+            program.values.extend(look_ups(&leaves.collect::<Vec<_>>()));
         }
         evaluator
     }

@@ -1,5 +1,6 @@
 //! Recurrent-event BART: tree MCMC, latent samplers and posterior prediction.
 
+mod ensemble;
 mod evaluator;
 mod forecast;
 mod imputation;
@@ -9,14 +10,16 @@ mod link;
 mod posterior;
 mod sampler;
 mod simd;
+mod table;
 mod trees;
 
+pub use ensemble::Prior;
 pub use forecast::{Forecast, Starts, Stays};
 pub use imputation::{Imputer, ImputerDraws, Target, complete_cohort, impute_table};
 pub use layout::{Axes, Clock, Cohort, Outcome};
 pub use link::Link;
 pub use posterior::{Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, SubjectTimes};
-pub use sampler::{ChainState, Design, Drawn, EPOCH, Prior, SAMPLER_VERSION, Sampler, Schedule};
+pub use sampler::{ChainState, Design, Drawn, EPOCH, SAMPLER_VERSION, Sampler, Schedule};
 pub use trees::Packed;
 
 /// The name of the instruction set that the kernels use.

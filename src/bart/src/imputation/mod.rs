@@ -16,7 +16,7 @@ pub use alone::{complete_cohort, impute_table};
 use regression::RegressionState;
 use table::Table;
 
-use crate::sampler::accepts;
+use crate::ensemble::accepts;
 use crate::trees::Packed;
 
 /// Bins from this one on mark a value to impute. There are two, so that one unknown value can

@@ -4,10 +4,10 @@ use rand::RngExt;
 use rand_distr::{ChiSquared, Distribution};
 use recurtrees_core::{Monitor, Result, Stream};
 
+use crate::ensemble::{Ensemble, EnsembleState, Prior, Surface};
 use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field};
 use crate::layout::{Block, Level};
-use crate::sampler::{Ensemble, EnsembleState, Prior, Surface};
 use crate::simd::{Uniforms, Word, flat, flat_mut, vectorized};
 use crate::trees::{Domain, Family, Split, Tally, Tree};
 
@@ -43,7 +43,7 @@ impl Surface for Residuals<'_> {
     fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
         self.field.update_and_tally(
             (self.block, Level::Segments),
-            (Action::AddPerRow, changes),
+            (Action::Add, changes),
             splits,
         );
         for tally in &mut self.field.tallies {

@@ -14,6 +14,7 @@ use super::{Target, UNKNOWN};
 use crate::evaluator::Evaluator;
 use crate::kernel::Field;
 use crate::layout::Block;
+use crate::layout::Counts;
 use crate::simd::math::{ln, normal_cdf};
 use crate::simd::{Word, flat, flat_mut, vectorized};
 use crate::trees::Domain;
@@ -92,7 +93,7 @@ impl Table {
             ));
         }
         let mut block = Block::flat(stretches.len(), columns);
-        block.segments.set_sizes(&vec![1; stretches.len()]);
+        block.segments.counts = Counts::numbers(&vec![1; stretches.len()]);
 
         let spans_in = |later: &Target| {
             let later = &covariates[later.covariate];
@@ -210,7 +211,7 @@ impl Table {
                 .iter()
                 .map(|&value| u32::from(value >= level as f32))
                 .collect();
-            self.block.segments.set_sizes(&taking_part);
+            self.block.segments.counts = Counts::numbers(&taking_part);
             regression.update_probit(&self.block, &signs, random, monitor)?;
         }
         Ok(())

@@ -16,47 +16,39 @@ pub enum Level {
     Segments,
 }
 
+/// Each unit's events, or the observations that it stands for.
+#[derive(Clone)]
+pub enum Counts {
+    /// None is above 1, so totals are popcounts.
+    Flags(Vec<u64>),
+    Numbers(Vec<Word>),
+}
+
+impl Default for Counts {
+    fn default() -> Self {
+        Self::Flags(Vec::new())
+    }
+}
+
+impl Counts {
+    pub fn numbers(counts: &[u32]) -> Self {
+        Self::Numbers(Word::pack(counts.iter().map(|&count| count as f32)))
+    }
+
+    pub fn compact(counts: &[u32]) -> Self {
+        match counts.iter().all(|&count| count <= 1) {
+            true => Self::Flags(bit_words(counts, |count| count == 1)),
+            false => Self::numbers(counts),
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Units {
     pub len: usize,
     /// Each variable's bins, padded by a word. Empty for variables stored at another level.
     pub columns: Vec<Vec<u8>>,
-    /// Each unit's count in binary: plane k has bit k of every count, so totals are popcounts.
-    pub count_planes: Vec<Vec<u64>>,
-    /// How many rows each unit stands for. Empty if it is one each.
-    pub sizes: Vec<Word>,
-}
-
-impl Units {
-    /// The total count of the units in `masks`, which begin at `first_word`.
-    #[inline(always)]
-    pub fn count(&self, masks: &[u64], first_word: usize) -> u64 {
-        let mut count = 0;
-        for (digit, plane) in self.count_planes.iter().enumerate() {
-            let mut ones = 0;
-            for (mask, bits) in masks.iter().zip(&plane[first_word..]) {
-                ones += u64::from((mask & bits).count_ones());
-            }
-            count += ones << digit;
-        }
-        count
-    }
-
-    /// Each unit stands for this many observations.
-    pub fn set_sizes(&mut self, sizes: &[u32]) {
-        self.set_counts(sizes);
-        self.sizes = Word::pack(sizes.iter().map(|&size| size as f32));
-    }
-
-    pub fn set_counts(&mut self, counts: &[u32]) {
-        let digits = u32::BITS
-            - counts
-                .iter()
-                .max()
-                .map_or(u32::BITS, |most| most.leading_zeros());
-        let plane = |digit| bit_words(counts, |count| (count >> digit) & 1 == 1);
-        self.count_planes = (0..digits).map(plane).collect();
-    }
+    pub counts: Counts,
 }
 
 fn bit_words<T: Copy>(items: &[T], is_set: impl Fn(T) -> bool) -> Vec<u64> {
@@ -201,31 +193,35 @@ impl Block {
             .map(|pair| pair[0] as usize..pair[1] as usize)
     }
 
-    /// Sets the bit of each unit that goes left, for the words from `first_word` on.
+    /// Visits the item of each word from `first_word` on, with the bits of the units that go left.
     #[inline(always)]
-    pub fn goes_left<S: Lanes>(
+    pub fn for_each_word<S: Lanes, T>(
         &self,
         simd: S,
         level: Level,
         rule: Rule,
         first_word: usize,
-        masks: &mut [u64],
+        items: &mut [T],
+        visit: impl Fn(&mut T, u64),
     ) {
         let column = &self.units(level).columns[usize::from(rule.variable)];
         if !column.is_empty() {
-            for (mask, bins) in masks.iter_mut().zip(&column.as_chunks().0[first_word..]) {
-                *mask = simd.goes_left(rule, bins);
+            for (item, bins) in items.iter_mut().zip(&column.as_chunks().0[first_word..]) {
+                visit(item, simd.goes_left(rule, bins));
             }
             return;
         }
-        let column = &self.segments.columns[usize::from(rule.variable)];
-        for (mask, &(segment, starts)) in masks.iter_mut().zip(&self.word_segments[first_word..]) {
+        let column = &self.segments.columns[usize::from(rule.variable)][..];
+        for (item, &(segment, starts)) in items.iter_mut().zip(&self.word_segments[first_word..]) {
             let bins = column[segment as usize..]
                 .first_chunk()
                 .expect("columns are padded");
             let left_starts = simd.deposit(simd.goes_left(rule, bins), starts);
             // The carry runs from each such start through the rest of its segment.
-            *mask = left_starts | (!(!starts).wrapping_add(left_starts << 1) & !starts);
+            visit(
+                item,
+                left_starts | (!(!starts).wrapping_add(left_starts << 1) & !starts),
+            );
         }
     }
 }

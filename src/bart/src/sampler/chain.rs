@@ -5,9 +5,10 @@ use std::time::Instant;
 use recurtrees_core::{Error, Monitor, Result, Stream, stream};
 
 use super::design::Design;
-use super::ensemble::{Ensemble, EnsembleState, Prior};
 use super::event_evidence::EventEvidence;
+use super::sweep::Sweep;
 use super::workspace::Workspace;
+use crate::ensemble::{Ensemble, EnsembleState, Prior};
 use crate::imputation::{Imputer, ImputerDraws, ImputerState};
 use crate::trees::Packed;
 
@@ -16,7 +17,7 @@ use crate::trees::Packed;
 pub const EPOCH: usize = 25;
 
 /// Raised whenever a seed would give other draws, so that older checkpoints are refused.
-pub const SAMPLER_VERSION: u32 = 1;
+pub const SAMPLER_VERSION: u32 = 2;
 
 /// Below this many events, trees drawn from the prior are accepted often enough to pay.
 const FEW_EVENTS: usize = 2000;
@@ -33,6 +34,8 @@ pub struct Schedule {
     pub thin: usize,
     /// Passes over the segments for each pass over the rows.
     pub segment_passes: usize,
+    /// A level with this many units is also summed into tables.
+    pub table_units: usize,
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -121,7 +124,17 @@ impl<'a> Chain<'a> {
             let mut clock = Instant::now();
             self.restart(random);
             for _ in 0..EPOCH.min(until - self.sweep) {
-                self.update_trees(random, monitor)?;
+                // Sparsity waits until the trees have had the chance to find every variable.
+                let learns_weights = self.sampler.prior.sparse && 2 * self.sweep >= warmup;
+                let (ensemble, workspace) = (&mut self.ensemble, &mut self.workspace);
+                Sweep {
+                    ensemble,
+                    workspace,
+                    random,
+                    monitor,
+                    table_units: self.sampler.schedule.table_units,
+                }
+                .run(self.sampler.schedule.segment_passes, learns_weights)?;
                 self.sweep += 1;
                 let sampling = self.sweep > warmup;
                 let keeps = sampling && (self.sweep - warmup).is_multiple_of(thin);
@@ -164,29 +177,6 @@ impl<'a> Chain<'a> {
             ));
         }
         self.workspace.restart(offset, trees, random);
-    }
-
-    /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
-    fn update_trees(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
-        let Sampler {
-            prior, schedule, ..
-        } = self.sampler;
-        let (ensemble, workspace) = (&mut self.ensemble, &mut self.workspace);
-        ensemble.sweep(workspace, random, monitor)?;
-        workspace.gather_segments();
-        for _ in 0..schedule.segment_passes {
-            ensemble.sweep(workspace, random, monitor)?;
-            if prior.leaf_sds.len() > 1 {
-                ensemble.exchange_levels(random);
-                ensemble.update_scales(random);
-            }
-            // Sparsity waits until the trees have had the chance to find every variable.
-            if prior.sparse && 2 * self.sweep >= schedule.warmup {
-                ensemble.update_variable_weights(random);
-            }
-        }
-        workspace.return_to_rows();
-        Ok(())
     }
 
     fn impute(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {

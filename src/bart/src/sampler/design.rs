@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use recurtrees_core::{BinnedCovariate, Error, Monitor, Result};
 
 use crate::imputation::{Target, UNKNOWN};
-use crate::layout::{Axes, Block, Cohort, Outcome, Piece, Timeline};
+use crate::layout::{Axes, Block, Cohort, Counts, Outcome, Piece, Timeline};
 use crate::link::Link;
 use crate::simd::Word;
 use crate::trees::Domain;
@@ -167,9 +167,8 @@ impl TrainingBlock {
             .segment_rows()
             .map(|rows| counts[rows].iter().sum())
             .collect();
-        block.rows.set_counts(&counts);
-        block.segments.set_counts(&totals);
-        block.segments.sizes = Word::pack(block.segment_rows().map(|rows| rows.len() as f32));
+        block.rows.counts = Counts::compact(&counts);
+        block.segments.counts = Counts::compact(&totals);
         let exposure = |piece: &Piece| {
             if piece.on_grid {
                 1.0

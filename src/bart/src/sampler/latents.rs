@@ -9,7 +9,7 @@
 use super::design::TrainingBlock;
 use crate::link::{Link, specialized};
 use crate::simd::math::{chance, exp, ln, ln_1p, normal_cdf};
-use crate::simd::{Uniforms, WORD, Word, flat, flat_mut, vectorized};
+use crate::simd::{Lanes, Uniforms, WORD, Word, flat, flat_mut, vectorized};
 
 /// A block's rows, as a link sees them.
 pub struct Rows<'a> {
@@ -33,8 +33,8 @@ impl Rows<'_> {
     }
 
     pub fn draw(&mut self, uniforms: &mut Uniforms) {
-        vectorized!(|_| match self.link {
-            Link::Probit => self.draw_truncated_normals(uniforms),
+        vectorized!(|simd| match self.link {
+            Link::Probit => self.draw_truncated_normals(simd, uniforms),
             Link::Logit => self.draw_exponentials(uniforms),
             Link::Cloglog { tick } => self.draw_event_moments(tick, uniforms),
             Link::Poisson => {}
@@ -43,26 +43,38 @@ impl Rows<'_> {
         flat_mut(self.values)[rows..].fill(0.0);
     }
 
+    /// Events are rare, so a plain Normal draw nearly always has the right sign. Where it has not,
+    /// the slower inversion takes over.
     #[inline(always)]
-    fn draw_truncated_normals(&mut self, uniforms: &mut Uniforms) {
-        let mut events = self
-            .data
-            .event_rows
-            .iter()
-            .map(|&row| row as usize)
-            .peekable();
-        for (index, (values, latents)) in self.values.iter_mut().zip(&mut *self.latents).enumerate()
-        {
-            let mut signs = [-1.0; WORD];
-            while let Some(row) = events.next_if(|row| row / WORD == index) {
-                signs[row % WORD] = 1.0;
+    fn draw_truncated_normals<S: Lanes>(&mut self, simd: S, uniforms: &mut Uniforms) {
+        let mut positive = Vec::with_capacity(self.values.len() * WORD / 8);
+        let mut noise = [Word::ZERO; 8];
+        for first in (0..self.values.len()).step_by(noise.len()) {
+            uniforms.fill_normals(&mut noise);
+            let words = self.values[first..]
+                .iter_mut()
+                .zip(&mut self.latents[first..]);
+            for (word, ((values, latents), noise)) in (first..).zip(words.zip(&noise)) {
+                let lanes = add_noise(simd, noise, values, latents);
+                push_set_bits(lanes, (word * WORD) as u32, &mut positive);
             }
-            for (latent, residual) in latents.0.iter_mut().zip(&values.0) {
-                *latent -= residual;
+        }
+        self.invert(&positive, -1.0, uniforms);
+        self.invert(&self.data.event_rows, 1.0, uniforms);
+    }
+
+    /// Draws latents of one sign for the listed rows.
+    #[inline(always)]
+    fn invert(&mut self, rows: &[u32], sign: f32, uniforms: &mut Uniforms) {
+        let (values, latents) = (flat_mut(self.values), flat_mut(self.latents));
+        for rows in rows.chunks(WORD) {
+            let mut means = Word::ZERO;
+            for (mean, &row) in means.0.iter_mut().zip(rows) {
+                *mean = latents[row as usize] - values[row as usize];
             }
-            *values = uniforms.truncated_noise(latents, &Word(signs));
-            for (latent, residual) in latents.0.iter_mut().zip(&values.0) {
-                *latent += residual;
+            let noise = uniforms.truncated_noise(&means, &Word([sign; WORD]));
+            for ((&row, mean), &noise) in rows.iter().zip(&means.0).zip(&noise.0) {
+                (latents[row as usize], values[row as usize]) = (mean + noise, noise);
             }
         }
     }
@@ -89,10 +101,10 @@ impl Rows<'_> {
                 *rate = values[row as usize] / latents[row as usize] + f32::MIN_POSITIVE;
             }
             let mut moments = uniforms.word().0;
-            for (moment, rate) in moments.iter_mut().zip(rates) {
+            for (moment, rate) in moments.iter_mut().zip(&rates) {
                 *moment = -ln_1p(-*moment * chance(rate * tick)) / rate;
             }
-            for ((&row, rate), moment) in rows.iter().zip(rates).zip(moments) {
+            for ((&row, rate), moment) in rows.iter().zip(&rates).zip(&moments) {
                 let row = row as usize;
                 latents[row] = (exposure[row] - tick).max(0.0) + moment;
                 values[row] = latents[row] * rate;
@@ -125,4 +137,36 @@ impl Rows<'_> {
             sums.into_iter().map(f64::from).sum()
         }))
     }
+}
+
+/// Makes `noise` the residuals, and returns the lanes whose latents are then positive.
+#[inline(always)]
+fn add_noise<S: Lanes>(simd: S, noise: &Word, residuals: &mut Word, latents: &mut Word) -> u64 {
+    let vectors = noise
+        .vectors::<S>()
+        .iter()
+        .zip(residuals.vectors_mut::<S>());
+    let mut positive = 0;
+    for (index, ((&noise, residual), latent)) in vectors.zip(latents.vectors_mut::<S>()).enumerate()
+    {
+        *latent = simd.add_f32s(simd.sub_f32s(*latent, *residual), noise);
+        *residual = noise;
+        positive |= simd.bits(simd.greater_than_f32s(*latent, simd.splat_f32s(0.0)))
+            << (index * S::F32_LANES);
+    }
+    positive
+}
+
+/// Four at a time, so that most words take the same branches.
+#[inline(always)]
+fn push_set_bits(mut bits: u64, first: u32, list: &mut Vec<u32>) {
+    let length = list.len() + bits.count_ones() as usize;
+    while bits != 0 {
+        list.extend([(); 4].map(|()| {
+            let lowest = bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+            first + lowest
+        }));
+    }
+    list.truncate(length);
 }

@@ -7,14 +7,18 @@ use rayon::prelude::*;
 use recurtrees_core::Stream;
 
 use super::design::{Design, TrainingBlock};
-use super::ensemble::Surface;
 use super::latents::Rows;
+use crate::ensemble::Surface;
 use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field, gather, spread};
 use crate::layout::Level;
 use crate::link::Link;
 use crate::simd::{Uniforms, Word, flat, flat_mut};
+use crate::table::{Focus, Keys, Table};
 use crate::trees::{Split, Tally, Tree};
+
+/// The most threads that can share the making of a table.
+const RUNS: usize = 8;
 
 struct BlockState {
     rows: Field,
@@ -22,6 +26,7 @@ struct BlockState {
     segments: Field,
     /// The segments' values when they were gathered.
     gathered: Vec<Word>,
+    keys: Keys,
     uniforms: Uniforms,
     expected_events: f64,
 }
@@ -43,6 +48,13 @@ impl BlockState {
         match level {
             Level::Rows => &mut self.rows,
             Level::Segments => &mut self.segments,
+        }
+    }
+
+    fn keyed(&mut self, level: Level) -> (&mut Keys, &mut [Word]) {
+        match level {
+            Level::Rows => (&mut self.keys, &mut self.rows.values),
+            Level::Segments => (&mut self.keys, &mut self.segments.values),
         }
     }
 
@@ -68,6 +80,7 @@ impl<'a> Workspace<'a> {
             latents: Word::zeros(data.block.rows.len),
             segments: Field::new(&data.block.segments),
             gathered: Word::zeros(data.block.segments.len),
+            keys: Keys::default(),
             uniforms: Uniforms::new(&mut Stream::seed_from_u64(0)),
             expected_events: 0.0,
         };
@@ -78,6 +91,10 @@ impl<'a> Workspace<'a> {
             threaded: rayon::current_num_threads() > 1 && design.blocks.len() > 1,
             tallies: Vec::new(),
         }
+    }
+
+    pub fn design(&self) -> &Design {
+        &self.design
     }
 
     pub fn own_design(&mut self) -> &mut Design {
@@ -134,15 +151,65 @@ impl<'a> Workspace<'a> {
             let changes = flat_mut(&mut state.gathered);
             let segments = flat(&state.segments.values)
                 .iter()
-                .zip(flat(&data.block.segments.sizes));
-            for (change, (&now, &size)) in changes.iter_mut().zip(segments) {
+                .zip(data.block.segment_rows());
+            for (change, (&now, rows)) in changes.iter_mut().zip(segments) {
                 *change = match action {
                     Action::Multiply => now / (*change + f32::MIN_POSITIVE),
-                    _ => (now - *change) / size,
+                    Action::Add => (now - *change) / rows.len() as f32,
                 };
             }
             spread(&data.block, action, changes, &mut state.rows.values);
             state.draw_latents(data, link);
+        });
+    }
+
+    /// The number of units at the current level.
+    pub fn units(&self) -> usize {
+        self.design
+            .blocks
+            .iter()
+            .map(|data| data.block.units(self.level).len)
+            .sum()
+    }
+
+    /// Whether the variable's bins can be read at the current level.
+    pub fn sees(&self, variable: usize) -> bool {
+        self.level == Level::Rows || !self.design.on_rows[variable]
+    }
+
+    /// Sums are made in a fixed number of runs of blocks, whatever the number of threads.
+    pub fn tabulate<'f>(&mut self, focus: &'f Focus) -> Table<'f> {
+        let (level, length) = (self.level, self.blocks.len().div_ceil(RUNS).max(1));
+        let tally = |(data, states): (&[TrainingBlock], &mut [BlockState])| {
+            let mut cells = vec![Tally::default(); focus.cells()];
+            for (data, state) in data.iter().zip(states) {
+                let (keys, values) = state.keyed(level);
+                keys.tally(focus, (&data.block, level), values, &mut cells);
+            }
+            cells
+        };
+        let runs = self
+            .design
+            .blocks
+            .par_chunks(length)
+            .zip(self.blocks.par_chunks_mut(length));
+        let runs: Vec<_> = runs.map(tally).collect();
+        let cells = runs.into_iter().reduce(|mut totals, run| {
+            totals
+                .iter_mut()
+                .zip(run)
+                .for_each(|(total, cell)| *total += cell);
+            totals
+        });
+        Table::new(focus, self.design.domains.len(), &cells.unwrap_or_default())
+    }
+
+    /// Carries a table's changes back to the current level.
+    pub fn absorb(&mut self, table: &Table) {
+        let (level, factors) = (self.level, table.factors());
+        self.for_each_block(|data, state| {
+            let (keys, values) = state.keyed(level);
+            keys.scale((&data.block, level), &factors, values);
         });
     }
 
@@ -155,10 +222,9 @@ impl<'a> Workspace<'a> {
     }
 
     fn action(&self) -> Action {
-        match self.level {
-            _ if self.design.link.family().multiplies() => Action::Multiply,
-            Level::Rows => Action::Add,
-            Level::Segments => Action::AddPerRow,
+        match self.design.link.family().multiplies() {
+            true => Action::Multiply,
+            false => Action::Add,
         }
     }
 }

@@ -3,11 +3,24 @@
 use pulp::{Simd, m32};
 use recurtrees_core::Rule;
 
-use super::WORD;
+use super::{Bytes, WORD};
+
+/// Entries in a table that [`Lanes::look_up`] reads.
+pub const LOOK_UP: usize = 8;
 
 pub trait Lanes: Simd {
     /// Lane `i` is set where bit `i` is. Higher bits are ignored.
     fn lane_mask(self, bits: u64) -> Self::m32s;
+
+    /// The inverse of [`Self::lane_mask`].
+    #[inline(always)]
+    fn bits(self, mask: Self::m32s) -> u64 {
+        let ones = self.select_u32s(mask, self.splat_u32s(1), self.splat_u32s(0));
+        let lanes: &[u32] = bytemuck::cast_slice(std::slice::from_ref(&ones));
+        lanes
+            .iter()
+            .rfold(0, |bits, &lane| bits << 1 | u64::from(lane))
+    }
 
     /// Bit `i` is set where `bins[i]` goes left.
     #[inline(always)]
@@ -45,8 +58,45 @@ pub trait Lanes: Simd {
 
     /// The mask of one word's vector number `index`.
     #[inline(always)]
-    fn vector_mask(self, word: &u64, index: usize) -> Self::m32s {
+    fn vector_mask(self, word: u64, index: usize) -> Self::m32s {
         self.lane_mask(word >> (index * Self::F32_LANES))
+    }
+
+    #[inline(always)]
+    fn equal(self, bytes: &Bytes, byte: u8) -> u64 {
+        self.goes_left(Rule::equal(0, byte), &bytes.0)
+    }
+
+    /// Turns each `old` byte whose bit of `kept` is clear into `new`.
+    #[inline(always)]
+    fn replace_unless(self, kept: u64, mut bytes: Bytes, old: u8, new: u8) -> Bytes {
+        for (eight, kept) in bytes
+            .0
+            .as_chunks_mut::<8>()
+            .0
+            .iter_mut()
+            .zip(kept.to_le_bytes())
+        {
+            for (index, byte) in eight.iter_mut().enumerate() {
+                *byte = if (kept & (1 << index) == 0) & (*byte == old) {
+                    new
+                } else {
+                    *byte
+                };
+            }
+        }
+        bytes
+    }
+
+    /// The entries that vector number `index` of `bytes` names, modulo the table's length.
+    #[inline(always)]
+    fn look_up(self, table: &[f32; LOOK_UP], bytes: &Bytes, index: usize) -> Self::f32s {
+        let mut found = self.splat_f32s(0.0);
+        let lanes: &mut [f32] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut found));
+        for (lane, &byte) in lanes.iter_mut().zip(&bytes.0[index * Self::F32_LANES..]) {
+            *lane = table[usize::from(byte) % LOOK_UP];
+        }
+        found
     }
 }
 
@@ -85,7 +135,7 @@ impl Lanes for pulp::aarch64::Neon {
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::_pdep_u64;
+    use std::arch::x86_64::{__m256i, _pdep_u64};
 
     use pulp::x86::{V3, V4};
     use pulp::{b16, cast};
@@ -98,6 +148,11 @@ mod x86 {
         #[inline(always)]
         fn lane_mask(self, bits: u64) -> Self::m32s {
             cast(EIGHT_LANES.0[bits as usize % 256])
+        }
+
+        #[inline(always)]
+        fn bits(self, mask: Self::m32s) -> u64 {
+            self.avx._mm256_movemask_ps(cast(mask)) as u64
         }
 
         #[inline(always)]
@@ -119,8 +174,27 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn vector_mask(self, word: &u64, index: usize) -> Self::m32s {
-            self.lane_mask(bytemuck::bytes_of(word)[index].into())
+        fn replace_unless(self, kept: u64, bytes: Bytes, old: u8, new: u8) -> Bytes {
+            // Each byte takes a copy of the byte that holds its bit, and tests that bit.
+            let copies = cast([0, 1, 2, 3].map(|index: u64| index * 0x0101_0101_0101_0101));
+            let own_bit = cast([0x8040_2010_0804_0201_u64; 4]);
+            let (avx2, mut halves) = (self.avx2, cast::<_, [__m256i; 2]>(bytes));
+            for (index, half) in halves.iter_mut().enumerate() {
+                let bits =
+                    avx2._mm256_shuffle_epi8(cast([(kept >> (32 * index)) as u32; 8]), copies);
+                let kept = avx2._mm256_cmpeq_epi8(avx2._mm256_and_si256(bits, own_bit), own_bit);
+                let is_old = avx2._mm256_cmpeq_epi8(*half, cast(self.splat_u8x32(old)));
+                let replaced = avx2._mm256_andnot_si256(kept, is_old);
+                *half = avx2._mm256_blendv_epi8(*half, cast(self.splat_u8x32(new)), replaced);
+            }
+            cast(halves)
+        }
+
+        #[inline(always)]
+        fn look_up(self, table: &[f32; LOOK_UP], bytes: &Bytes, index: usize) -> Self::f32s {
+            let eight = u64::from_le_bytes(bytes.0.as_chunks().0[index]);
+            let entries = self.avx2._mm256_cvtepu8_epi32(cast([eight, 0]));
+            cast(self.avx2._mm256_permutevar8x32_ps(cast(*table), entries))
         }
     }
 
@@ -128,6 +202,11 @@ mod x86 {
         #[inline(always)]
         fn lane_mask(self, bits: u64) -> Self::m32s {
             b16(bits as u16)
+        }
+
+        #[inline(always)]
+        fn bits(self, mask: Self::m32s) -> u64 {
+            mask.0.into()
         }
 
         #[inline(always)]
@@ -148,8 +227,23 @@ mod x86 {
         }
 
         #[inline(always)]
-        fn vector_mask(self, word: &u64, index: usize) -> Self::m32s {
-            b16(bytemuck::cast_ref::<u64, [u16; 4]>(word)[index])
+        fn replace_unless(self, kept: u64, bytes: Bytes, old: u8, new: u8) -> Bytes {
+            let replaced = self.equal(&bytes, old) & !kept;
+            cast(
+                self.avx512bw
+                    ._mm512_mask_blend_epi8(replaced, cast(bytes), cast([new; WORD])),
+            )
+        }
+
+        #[inline(always)]
+        fn look_up(self, table: &[f32; LOOK_UP], bytes: &Bytes, index: usize) -> Self::f32s {
+            let entries = self
+                .avx512f
+                ._mm512_cvtepu8_epi32(cast(bytes.0.as_chunks::<16>().0[index]));
+            cast(
+                self.avx512f
+                    ._mm512_permutexvar_ps(entries, cast([*table; 2])),
+            )
         }
     }
 }

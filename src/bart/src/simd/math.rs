@@ -1,6 +1,6 @@
 //! Single-precision functions without branches or calls, so that loops over them vectorise.
 
-use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f32::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
 
 #[inline(always)]
 fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
@@ -54,6 +54,19 @@ pub fn chance(hazard: f32) -> f32 {
     let small = hazard * polynomial(-hazard, factorials.map(f32::recip));
     let large = 1.0 - exp(-hazard);
     if hazard < 0.25 { small } else { large }
+}
+
+/// The sine and cosine of up to half a turn either way.
+#[inline(always)]
+pub fn sin_cos_of_turn(turn: f32) -> (f32, f32) {
+    let (odd, even) = (
+        [1.0, 6.0, 120.0, 5040.0, 362_880.0, 39_916_800.0],
+        [1.0, 2.0, 24.0, 720.0, 40_320.0, 3_628_800.0],
+    );
+    let half = PI * turn;
+    let sin = half * polynomial(-half * half, odd.map(f32::recip));
+    let cos = polynomial(-half * half, even.map(f32::recip));
+    (2.0 * sin * cos, sin.mul_add(-2.0 * sin, 1.0))
 }
 
 /// Φ(x), with a relative error of a few parts in a million in the lower tail.
@@ -124,6 +137,14 @@ mod tests {
         assert!(relative_error(-0.99, -1e-3, ln_1p, f64::ln_1p) < 1e-6);
         assert!(relative_error(1e-12, 30.0, ln_1p, f64::ln_1p) < 1e-6);
         assert!(relative_error(1e-12, 20.0, chance, |h| -(-h).exp_m1()) < 2e-6);
+        let off_the_circle = |turn: f32| {
+            let ((sin, cos), angle) = (
+                sin_cos_of_turn(turn),
+                std::f64::consts::TAU * f64::from(turn),
+            );
+            (f64::from(sin) - angle.sin()).hypot(f64::from(cos) - angle.cos())
+        };
+        assert!(largest_error(-0.5, 0.5, off_the_circle) < 2e-6);
     }
 
     #[test]

@@ -6,7 +6,7 @@ mod uniform;
 
 use std::sync::LazyLock;
 
-pub use lanes::Lanes;
+pub use lanes::{LOOK_UP, Lanes};
 pub use uniform::Uniforms;
 
 /// Units to a mask word.
@@ -24,6 +24,16 @@ impl Word {
         vec![Self::ZERO; units.div_ceil(WORD)]
     }
 
+    #[inline(always)]
+    pub fn vectors<S: Lanes>(&self) -> &[S::f32s] {
+        bytemuck::cast_slice(std::slice::from_ref(self))
+    }
+
+    #[inline(always)]
+    pub fn vectors_mut<S: Lanes>(&mut self) -> &mut [S::f32s] {
+        bytemuck::cast_slice_mut(std::slice::from_mut(self))
+    }
+
     /// The values, padded with zeros to whole words.
     pub fn pack(values: impl ExactSizeIterator<Item = f32>) -> Vec<Self> {
         let mut words = Self::zeros(values.len());
@@ -32,6 +42,15 @@ impl Word {
         }
         words
     }
+}
+
+/// A byte for each unit of a word.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub struct Bytes(pub [u8; WORD]);
+
+impl Bytes {
+    pub const ZERO: Self = Self([0; WORD]);
 }
 
 #[inline(always)]

@@ -1,7 +1,7 @@
 use rand::Rng;
 
-use super::Word;
-use super::math::{normal_cdf, normal_quantile};
+use super::math::{ln, normal_cdf, normal_quantile, sin_cos_of_turn};
+use super::{Word, flat_mut};
 
 const STREAMS: usize = 16;
 
@@ -37,6 +37,19 @@ impl Uniforms {
             }
         }
         word
+    }
+
+    /// Standard Normal draws (Box and Muller 1958) for an even number of words.
+    #[inline(always)]
+    pub fn fill_normals(&mut self, words: &mut [Word]) {
+        for word in &mut *words {
+            *word = self.word();
+        }
+        let (first, second) = words.split_at_mut(words.len() / 2);
+        for (x, y) in flat_mut(first).iter_mut().zip(flat_mut(second)) {
+            let (radius, (sin, cos)) = ((-2.0 * ln(*x)).sqrt(), sin_cos_of_turn(*y - 0.5));
+            (*x, *y) = (radius * cos, radius * sin);
+        }
     }
 
     /// For each lane, standard Normal noise e such that `mean + e` has the lane's sign. It is zero

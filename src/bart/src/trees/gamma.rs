@@ -13,13 +13,18 @@ pub fn lgamma(x: f64) -> f64 {
     (x - 0.5) * x.ln() - x + 0.5 * std::f64::consts::TAU.ln() + r * (1.0 / 12.0 - r * r / 360.0)
 }
 
+pub fn gamma_draw(shape: f64, random: &mut Stream) -> f64 {
+    Gamma::new(shape, 1.0)
+        .expect("shapes are positive")
+        .sample(random)
+}
+
 /// The log of a Gamma draw, which stays finite for tiny shapes.
 pub fn log_gamma_draw(shape: f64, rate: f64, random: &mut Stream) -> f64 {
     if shape < 1.0 {
         return log_gamma_draw(shape + 1.0, rate, random) - random.sample::<f64, _>(Exp1) / shape;
     }
-    let gamma = Gamma::new(shape, 1.0).expect("shapes are positive");
-    (gamma.sample(random) / rate).ln()
+    (gamma_draw(shape, random) / rate).ln()
 }
 
 /// ψ(x) and ψ′(x), by recurrence up to where their asymptotic series hold.

@@ -4,7 +4,7 @@ use rand::RngExt;
 use rand_distr::StandardNormal;
 use recurtrees_core::Stream;
 
-use super::gamma::{digamma_trigamma, lgamma, log_gamma_draw};
+use super::gamma::{digamma_trigamma, gamma_draw, lgamma, log_gamma_draw};
 
 /// All that a leaf needs from its units: (observations, Σ residual) for a Normal leaf, and
 /// (events, Σ exposure × e^f) for a log-linear one.
@@ -37,18 +37,60 @@ impl Family {
         self != Self::Normal
     }
 
-    /// The tally as it would be if the leaf's `value` were zero.
-    pub fn without(self, value: f32, Tally { count, sum }: Tally) -> Tally {
+    /// The tally once `change` has been applied to its units.
+    pub fn after(self, change: f32, Tally { count, sum }: Tally) -> Tally {
         let sum = match self {
-            Self::Normal => sum + count * f64::from(value),
-            _ => sum.max(0.0) * f64::from((-value).exp()),
+            Self::Normal => sum + count * f64::from(change),
+            _ => sum.max(0.0) * f64::from(change),
         };
         Tally { count, sum }
+    }
+
+    /// One change that does the work of two.
+    pub fn both(self, first: f32, second: f32) -> f32 {
+        if self.multiplies() {
+            first * second
+        } else {
+            first + second
+        }
     }
 
     /// What to apply to a unit's value when f rises by `rise`.
     pub fn change(self, rise: f32) -> f32 {
         if self.multiplies() { rise.exp() } else { -rise }
+    }
+}
+
+/// All that a leaf prior needs from a tree's leaves.
+#[derive(Clone, Copy, Default)]
+pub struct LeafMoments {
+    pub leaves: f64,
+    sum: f64,
+    squares: f64,
+    exponentials: f64,
+}
+
+impl LeafMoments {
+    pub fn of(values: impl IntoIterator<Item = f32>) -> Self {
+        values
+            .into_iter()
+            .fold(Self::default(), |earlier, value| Self {
+                leaves: earlier.leaves + 1.0,
+                sum: earlier.sum + f64::from(value),
+                squares: earlier.squares + f64::from(value).powi(2),
+                exponentials: earlier.exponentials + f64::from(value.exp()),
+            })
+    }
+
+    /// With `shift` added to every leaf. `factor` is its exponential.
+    pub fn shifted(self, shift: f32, factor: f64) -> Self {
+        let sum = self.sum + self.leaves * f64::from(shift);
+        Self {
+            leaves: self.leaves,
+            sum,
+            squares: self.squares + f64::from(shift) * (self.sum + sum),
+            exponentials: self.exponentials * factor,
+        }
     }
 }
 
@@ -93,32 +135,40 @@ impl LeafPrior {
         self.gamma_constant + lgamma(shape) - shape * (self.rate + sum).ln()
     }
 
-    pub fn draw(&self, Tally { count, sum }: Tally, random: &mut Stream) -> f32 {
+    /// A leaf's value, and the change that puts it into the data.
+    pub fn draw(&self, Tally { count, sum }: Tally, random: &mut Stream) -> (f32, f32) {
         if self.family == Family::Normal {
             let precision = self.precision + count;
             let noise: f64 = random.sample(StandardNormal);
-            return ((sum + noise * precision.sqrt()) / precision) as f32;
+            let value = ((sum + noise * precision.sqrt()) / precision) as f32;
+            return (value, -value);
         }
-        log_gamma_draw(self.shape + count, self.rate + sum, random) as f32
+        let (shape, rate) = (self.shape + count, self.rate + sum);
+        if shape < 1.0 {
+            let value = log_gamma_draw(shape, rate, random) as f32;
+            return (value, value.exp());
+        }
+        let factor = (gamma_draw(shape, random) / rate) as f32;
+        (factor.ln(), factor)
     }
 
-    fn normal_log_density(&self, value: f32) -> f64 {
-        self.normal_constant - 0.5 * self.precision * f64::from(value).powi(2)
+    fn normal_log_density(&self, of: LeafMoments) -> f64 {
+        of.leaves * self.normal_constant - 0.5 * self.precision * of.squares
     }
 
-    fn log_gamma_log_density(&self, value: f32) -> f64 {
-        self.gamma_constant + self.shape * f64::from(value) - self.rate * f64::from(value.exp())
+    fn log_gamma_log_density(&self, of: LeafMoments) -> f64 {
+        of.leaves * self.gamma_constant + self.shape * of.sum - self.rate * of.exponentials
     }
 
-    pub fn log_density(&self, value: f32) -> f64 {
+    pub fn log_density(&self, of: LeafMoments) -> f64 {
         match self.family {
-            Family::LogGamma => self.log_gamma_log_density(value),
-            _ => self.normal_log_density(value),
+            Family::LogGamma => self.log_gamma_log_density(of),
+            _ => self.normal_log_density(of),
         }
     }
 
     /// The log of the Normal prior over the log-gamma one that stood in for it.
-    pub fn log_correction(&self, value: f32) -> f64 {
-        self.normal_log_density(value) - self.log_gamma_log_density(value)
+    pub fn log_correction(&self, of: LeafMoments) -> f64 {
+        self.normal_log_density(of) - self.log_gamma_log_density(of)
     }
 }

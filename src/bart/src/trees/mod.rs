@@ -9,10 +9,10 @@ mod prior;
 mod sparsity;
 mod tree;
 
-pub use leaves::{Family, LeafPrior, Tally};
+pub use leaves::{Family, LeafMoments, LeafPrior, Tally};
 pub use moves::{propose, replant};
 pub use partition::{Partition, Split};
 pub use path::{Domain, Path};
 pub use prior::TreePrior;
 pub use sparsity::VariableWeights;
-pub use tree::{Packed, Tree};
+pub use tree::{MAX_NODES, Packed, Tree};

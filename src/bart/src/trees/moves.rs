@@ -3,7 +3,7 @@
 use rand::RngExt;
 use recurtrees_core::{MISSING, Rule, Stream};
 
-use super::tree::MAX_LEAVES;
+use super::tree::{MAX_LEAVES, Node};
 use super::{Path, Tree, TreePrior};
 
 /// Nudges take the rest.
@@ -13,31 +13,34 @@ const CHANGE: f64 = 0.25;
 /// A nudge moves a cut by up to 2^k bins, with k below this.
 const NUDGE_SCALES: u32 = 5;
 
-pub enum Proposal {
-    Replant,
-    Edit(Edit),
+/// A change at and below `node`.
+#[derive(Clone, Copy)]
+pub struct Proposal {
+    pub node: usize,
+    kind: Kind,
 }
 
-/// A change at and below `node`.
-pub struct Edit {
-    node: usize,
-    /// The chance of choosing the reverse move and its node, over that of this one.
-    selection_odds: f64,
-    drawn: Option<Rule>,
-    discarded: Option<Rule>,
+#[derive(Clone, Copy)]
+enum Kind {
+    Replant,
+    Grow,
+    Prune,
+    Change,
+    Nudge,
 }
 
 impl Proposal {
-    /// The prior ratio times the proposal ratio. `path` is as [`propose`] left it.
-    pub fn odds(&self, old: &Tree, new: &Tree, prior: &TreePrior, path: &mut Path) -> f64 {
-        let Self::Edit(edit) = self else { return 1.0 };
-        let new_chance = prior.chance(new, edit.node, path);
-        if new_chance == 0.0 {
-            return 0.0;
+    /// The prior ratio times the proposal ratio. `path` ends at the node. Rules that are drawn
+    /// from the prior cancel.
+    pub fn odds(self, old: &Tree, new: &Tree, prior: &TreePrior, path: &mut Path) -> f64 {
+        let mut twig = |tree: &Tree| prior.twig_odds(tree.nodes[self.node].rule, path);
+        match self.kind {
+            Kind::Replant => 1.0,
+            Kind::Grow => twig(new) * growth_odds(old, new),
+            Kind::Prune => (twig(old) * growth_odds(new, old)).recip(),
+            Kind::Change => twig(new) / twig(old),
+            Kind::Nudge => prior.chance(new, self.node, path) / prior.chance(old, self.node, path),
         }
-        let prior_odds = new_chance / prior.chance(old, edit.node, path);
-        let chance = |rule: Option<Rule>| rule.map_or(1.0, |rule| prior.rule_chance(path, rule));
-        prior_odds * edit.selection_odds * chance(edit.discarded) / chance(edit.drawn)
     }
 }
 
@@ -45,13 +48,10 @@ fn grow_chance(tree: &Tree) -> f64 {
     if tree.leaves() == 1 { 1.0 } else { GROW }
 }
 
-/// Bit `i` is set if node `i` qualifies.
-fn nodes_where(tree: &Tree, qualifies: impl Fn(usize) -> bool) -> u64 {
-    (0..tree.nodes.len()).fold(0, |nodes, node| nodes | u64::from(qualifies(node)) << node)
-}
-
+/// The nodes whose children are both leaves.
 fn twigs(tree: &Tree) -> u64 {
-    nodes_where(tree, |node| tree.is_twig(node))
+    let leaves = tree.nodes_where(Node::is_leaf);
+    !leaves & (leaves >> 1) & (leaves >> 2)
 }
 
 fn pick(mut nodes: u64, random: &mut Stream) -> Option<usize> {
@@ -76,9 +76,12 @@ pub fn replant(
     path: &mut Path,
     random: &mut Stream,
 ) -> Option<Proposal> {
-    prior
-        .draw_tree(new, path, random)
-        .then_some(Proposal::Replant)
+    let fits = prior.draw_tree(new, path, random);
+    path.move_to(new, 0);
+    fits.then_some(Proposal {
+        node: 0,
+        kind: Kind::Replant,
+    })
 }
 
 /// Writes a neighbour of `old` to `new`, unless the chosen move is impossible.
@@ -89,45 +92,29 @@ pub fn propose(
     path: &mut Path,
     random: &mut Stream,
 ) -> Option<Proposal> {
-    new.copy_from(old);
-    let kind = random.random::<f64>();
-    let grows = kind < grow_chance(old);
-    let candidates = if grows {
-        nodes_where(old, |node| {
-            old.nodes[node].is_leaf() && old.leaves() < MAX_LEAVES
-        })
-    } else if kind < GROW + PRUNE + CHANGE {
-        twigs(old)
-    } else {
-        nodes_where(old, |node| {
-            let node = old.nodes[node];
-            !node.is_leaf() && path.domains()[usize::from(node.rule.variable)].has_many_cuts()
-        })
+    let (kind, candidates) = match random.random::<f64>() {
+        share if share < grow_chance(old) => (Kind::Grow, old.nodes_where(Node::is_leaf)),
+        share if share < GROW + PRUNE => (Kind::Prune, twigs(old)),
+        share if share < GROW + PRUNE + CHANGE => (Kind::Change, twigs(old)),
+        _ => (
+            Kind::Nudge,
+            old.nodes_where(|node| {
+                let domain = path.domains().get(usize::from(node.rule.variable));
+                domain.is_some_and(|domain| domain.has_many_cuts())
+            }),
+        ),
     };
     let node = pick(candidates, random)?;
     path.move_to(old, node);
-    let rule = old.nodes[node].rule;
-    let mut edit = Edit {
-        node,
-        selection_odds: 1.0,
-        drawn: None,
-        discarded: None,
-    };
-    if grows {
-        edit.drawn = prior.draw_rule(path, random);
-        new.grow(node, edit.drawn?);
-        edit.selection_odds = growth_odds(old, new);
-    } else if kind < GROW + PRUNE {
-        edit.discarded = Some(rule);
-        new.prune(node);
-        edit.selection_odds = growth_odds(new, old).recip();
-    } else if kind < GROW + PRUNE + CHANGE {
-        (edit.drawn, edit.discarded) = (prior.draw_rule(path, random), Some(rule));
-        new.nodes[node].rule = edit.drawn?;
-    } else {
-        new.nodes[node].rule = nudged(rule, random)?;
+    new.copy_from(old);
+    match kind {
+        Kind::Grow if old.leaves() == MAX_LEAVES => return None,
+        Kind::Grow => new.grow(node, prior.draw_rule(path, random)?),
+        Kind::Prune => new.prune(node),
+        Kind::Change => new.nodes[node].rule = prior.draw_rule(path, random)?,
+        _ => new.nodes[node].rule = nudged(old.nodes[node].rule, random)?,
     }
-    Some(Proposal::Edit(edit))
+    Some(Proposal { node, kind })
 }
 
 fn nudged(rule: Rule, random: &mut Stream) -> Option<Rule> {

@@ -5,13 +5,13 @@
 
 use recurtrees_core::Rule;
 
-use super::{Path, Tree};
+use super::{MAX_NODES, Path, Tree};
 
 /// Split number k keeps in `cell` the units that go left, and moves the rest to cell k + 1.
 #[derive(Clone, Copy, Debug)]
 pub struct Split {
     pub rule: Rule,
-    pub cell: u16,
+    pub cell: u8,
 }
 
 #[derive(Clone, Default)]
@@ -32,31 +32,65 @@ impl Partition {
     fn split(&mut self, rule: Rule, cell: usize) -> [usize; 2] {
         self.splits.push(Split {
             rule,
-            cell: cell as u16,
+            cell: cell as u8,
         });
         self.leaves.push([0, 0]);
         [cell, self.splits.len()]
     }
 
     pub fn set_to_leaves(&mut self, tree: &Tree) {
-        self.clear();
-        self.follow(tree, 0, 0);
+        self.follow(tree, None);
     }
 
-    fn follow(&mut self, tree: &Tree, node: usize, cell: usize) {
-        if tree.nodes[node].is_leaf() {
-            self.leaves[cell] = [node as u8; 2];
-            return;
+    /// The trees differ only at and below `node`, where `path` ends. Returns false if there are
+    /// more cells than a byte can number.
+    pub fn set_to_overlay(&mut self, trees: [&Tree; 2], node: usize, path: &mut Path) -> bool {
+        let cell = self.follow(trees[0], Some((node, trees[1])));
+        match trees.map(|tree| tree.end(node) - node) {
+            sizes @ ([1, 3] | [3, 1]) => {
+                let cells = self.split(trees[usize::from(sizes[1] == 3)].nodes[node].rule, cell);
+                for (cell, child) in cells.into_iter().zip(1..) {
+                    self.leaves[cell] = sizes.map(|size| (node + child * (size / 3)) as u8);
+                }
+            }
+            _ => self.overlay(
+                trees,
+                [Cursor {
+                    node,
+                    depth: path.depth(),
+                }; 2],
+                cell,
+                path,
+            ),
         }
-        let [left, right] = self.split(tree.nodes[node].rule, cell);
-        self.follow(tree, node + 1, left);
-        self.follow(tree, tree.right(node), right);
+        self.splits.len() <= u8::MAX.into()
     }
 
-    pub fn set_to_overlay(&mut self, trees: [&Tree; 2], path: &mut Path) {
+    /// Splits as `tree` does, but not at and below the node where another tree parts from it.
+    /// Returns that node's cell.
+    fn follow(&mut self, tree: &Tree, parting: Option<(usize, &Tree)>) -> usize {
         self.clear();
-        path.move_to(trees[0], 0);
-        self.overlay(trees, [Cursor::default(); 2], 0, path);
+        let (mut cells, mut index, mut shift) = ([0; MAX_NODES + 1], 0, 0);
+        while let Some(node) = tree.nodes.get(index) {
+            let cell = cells[index];
+            if let Some((parts_at, other)) = parting
+                && parts_at == index
+            {
+                (index, shift) = (
+                    tree.end(index),
+                    other.nodes.len().wrapping_sub(tree.nodes.len()),
+                );
+                continue;
+            }
+            if node.is_leaf() {
+                self.leaves[usize::from(cell)] = [index as u8, index.wrapping_add(shift) as u8];
+            } else {
+                cells[index + 1] = cell;
+                cells[usize::from(node.right)] = self.split(node.rule, cell.into())[1] as u8;
+            }
+            index += 1;
+        }
+        parting.map_or(0, |(node, _)| cells[node].into())
     }
 
     fn overlay(&mut self, trees: [&Tree; 2], mut at: [Cursor; 2], cell: usize, path: &mut Path) {
@@ -87,7 +121,7 @@ impl Partition {
     }
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 struct Cursor {
     node: usize,
     depth: usize,

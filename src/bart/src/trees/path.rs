@@ -27,6 +27,18 @@ impl Domain {
         }
     }
 
+    pub fn bins(self) -> std::ops::Range<u8> {
+        self.first..self.end
+    }
+
+    pub fn has_missing(self) -> bool {
+        self.missing
+    }
+
+    pub fn is_categorical(self) -> bool {
+        self.categorical
+    }
+
     fn observed(self) -> usize {
         self.end
             .saturating_sub(self.first)

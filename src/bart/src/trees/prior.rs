@@ -46,20 +46,37 @@ impl TreePrior {
         true
     }
 
-    pub fn rule_chance(&self, path: &Path, rule: Rule) -> f64 {
+    fn rule_chance(&self, path: &Path, rule: Rule) -> f64 {
         let rules = path.reach(rule.variable).rules() as f64;
         self.weights.of(rule.variable) / (self.weights.available(path) * rules)
+    }
+
+    fn leaf_chance(&self, path: &Path) -> f64 {
+        let may_split = self.weights.any_available(path);
+        1.0 - f64::from(may_split) * self.split_chances[path.depth()]
+    }
+
+    /// The odds that the node where `path` ends has two leaves below it instead of being one,
+    /// given the rule that it would split by.
+    pub fn twig_odds(&self, rule: Rule, path: &mut Path) -> f64 {
+        let depth = path.depth();
+        let odds = self.split_chances[depth] / (1.0 - self.split_chances[depth]);
+        if self.weights.outlasts(depth + 1) {
+            return odds * (1.0 - self.split_chances[depth + 1]).powi(2);
+        }
+        path.sides(rule).into_iter().fold(odds, |odds, side| {
+            path.push(rule, side);
+            let chance = self.leaf_chance(path);
+            path.pop();
+            odds * chance
+        })
     }
 
     /// The chance of the subtree at `node`, where `path` ends.
     pub fn chance(&self, tree: &Tree, node: usize, path: &mut Path) -> f64 {
         let split_chance = self.split_chances[path.depth()];
         if tree.nodes[node].is_leaf() {
-            return if self.weights.any_available(path) {
-                1.0 - split_chance
-            } else {
-                1.0
-            };
+            return self.leaf_chance(path);
         }
         let rule = tree.nodes[node].rule;
         let sides = path.sides(rule);

@@ -48,12 +48,21 @@ impl VariableWeights {
         }
     }
 
+    pub fn all(&self) -> &[f64] {
+        &self.weights
+    }
+
     pub fn of(&self, variable: u16) -> f64 {
         self.weights[usize::from(variable)]
     }
 
+    /// Whether no path of this depth can use up every variable.
+    pub fn outlasts(&self, depth: usize) -> bool {
+        depth < self.splittable
+    }
+
     pub fn any_available(&self, path: &Path) -> bool {
-        path.depth() < self.splittable || path.exhausted().count() < self.splittable
+        self.outlasts(path.depth()) || path.exhausted().count() < self.splittable
     }
 
     fn still_open(&self, path: &Path) -> impl Iterator<Item = (usize, f64)> {

@@ -2,6 +2,7 @@ use recurtrees_core::{Error, Result, Rule};
 
 /// Growth past this is refused. The paper's prior gives such a tree no practical chance.
 pub const MAX_LEAVES: usize = 32;
+pub const MAX_NODES: usize = 2 * MAX_LEAVES - 1;
 
 const LEAF: Rule = Rule {
     variable: u16::MAX,
@@ -65,9 +66,13 @@ impl Tree {
             .map(|node| node.value)
     }
 
-    pub fn variables(&self) -> impl Iterator<Item = usize> {
+    pub fn rules(&self) -> impl Iterator<Item = Rule> {
         let splits = self.nodes.iter().filter(|node| !node.is_leaf());
-        splits.map(|node| node.rule.variable.into())
+        splits.map(|node| node.rule)
+    }
+
+    pub fn variables(&self) -> impl Iterator<Item = usize> {
+        self.rules().map(|rule| rule.variable.into())
     }
 
     /// Variables past the end of `marked` are not marked.
@@ -80,26 +85,51 @@ impl Tree {
         self.nodes[node].right.into()
     }
 
-    /// Whether both children are leaves.
-    pub fn is_twig(&self, node: usize) -> bool {
-        self.right(node) == node + 2 && self.nodes[node + 2].is_leaf()
+    /// Bit `i` is set if node `i` qualifies.
+    pub fn nodes_where(&self, qualifies: impl Fn(&Node) -> bool) -> u64 {
+        self.nodes
+            .iter()
+            .rfold(0, |nodes, node| nodes << 1 | u64::from(qualifies(node)))
+    }
+
+    /// The index past the subtree at `node`.
+    pub fn end(&self, mut node: usize) -> usize {
+        while !self.nodes[node].is_leaf() {
+            node = self.right(node);
+        }
+        node + 1
     }
 
     pub fn grow(&mut self, leaf: usize, rule: Rule) {
-        self.nodes[leaf].rule = rule;
         self.nodes.extend([Node::EMPTY_LEAF; 2]);
-        self.nodes[leaf + 1..].rotate_right(2);
-        self.link(0);
+        for index in (leaf + 3..self.nodes.len()).rev() {
+            self.nodes[index] = self.nodes[index - 2];
+        }
+        self.shift_children_after(leaf, 2);
+        let branch = Node {
+            rule,
+            right: leaf as u8 + 2,
+            value: 0.0,
+        };
+        self.nodes[leaf..][..3].copy_from_slice(&[branch, Node::EMPTY_LEAF, Node::EMPTY_LEAF]);
     }
 
     pub fn prune(&mut self, twig: usize) {
         self.nodes.drain(twig + 1..twig + 3);
         self.nodes[twig] = Node::EMPTY_LEAF;
-        self.link(0);
+        self.shift_children_after(twig, -2);
+    }
+
+    fn shift_children_after(&mut self, index: usize, shift: i8) {
+        for node in &mut self.nodes {
+            node.right = node
+                .right
+                .wrapping_add_signed(shift * i8::from(usize::from(node.right) > index));
+        }
     }
 
     /// Sets the right children under `node`, and returns the index past its subtree.
-    pub fn link(&mut self, node: usize) -> usize {
+    fn link(&mut self, node: usize) -> usize {
         if self.nodes[node].is_leaf() {
             return node + 1;
         }
@@ -162,7 +192,7 @@ impl Packed {
             nodes.push(node);
             open += if node.is_leaf() { -1 } else { 1 };
             let known = node.is_leaf() || usize::from(rule.variable) < variables;
-            if !known || nodes.len() >= 2 * MAX_LEAVES {
+            if !known || nodes.len() > MAX_NODES {
                 return Err(damaged());
             }
             if open == 0 {

@@ -49,9 +49,9 @@ impl Sampler {
         job: Job,
         layout: Layout<'_>,
         cohort: CohortArrays<'_>,
-        death: bool,
-        offset: f32,
+        outcome: (bool, f32),
         settings: Settings,
+        table_units: usize,
     ) -> PyResult<Self> {
         let (axes, link, targets) = (
             layout.axes()?,
@@ -72,6 +72,7 @@ impl Sampler {
             segment_passes,
             seed,
         } = settings;
+        let (death, offset) = outcome;
         let outcome = if death {
             Outcome::Death
         } else {
@@ -95,6 +96,7 @@ impl Sampler {
                     draws,
                     thin,
                     segment_passes,
+                    table_units,
                 },
                 seed,
                 model: death.into(),

@@ -1,0 +1,189 @@
+//! A sum of trees and its Markov moves, on whatever surface holds the data.
+
+mod backfit;
+mod pace;
+mod scales;
+
+use rand::RngExt;
+use rand_distr::Exp1;
+use recurtrees_core::{Monitor, Result, Stream};
+
+use crate::trees::{
+    Domain, Family, LeafPrior, Packed, Path, Split, Tally, Tree, TreePrior, VariableWeights,
+    propose, replant,
+};
+use backfit::Backfit;
+use pace::Pace;
+
+const REPLANT: f64 = 0.2;
+
+#[derive(Clone)]
+pub struct Prior {
+    pub trees: usize,
+    pub base: f64,
+    pub power: f64,
+    /// Each tree's leaves have one of these standard deviations, with the chance beside it.
+    pub leaf_sds: Vec<(f64, f64)>,
+    pub sparse: bool,
+}
+
+/// The data at one level, as the trees see it.
+pub trait Surface {
+    /// Whether a move between these trees is made here. It must not depend on their order, which
+    /// keeps each level's chain reversible.
+    fn handles(&self, old: &Tree, new: &Tree) -> bool;
+
+    /// Applies `changes` to the cells of the last call, then tallies the cells of `splits`.
+    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally];
+}
+
+#[derive(serde::Serialize, serde::Deserialize)]
+pub struct EnsembleState {
+    trees: Packed,
+    scales: Vec<u8>,
+    weights: VariableWeights,
+}
+
+#[derive(Clone)]
+pub struct Ensemble {
+    pub trees: Vec<Tree>,
+    /// Whether some proposals are whole trees from the prior, which pays only on little data.
+    pub replants: bool,
+    /// Each tree's index in `leaf_priors`.
+    scales: Vec<u8>,
+    tree_prior: TreePrior,
+    /// With the log of its chance.
+    leaf_priors: Vec<(LeafPrior, f64)>,
+    pace: Pace,
+    path: Path,
+    backfit: Backfit,
+}
+
+impl Ensemble {
+    pub fn stumps(prior: &Prior, family: Family, domains: &[Domain]) -> Self {
+        let leaf_prior = |&(sd, chance): &(f64, f64)| (LeafPrior::new(family, sd), chance.ln());
+        let weights = VariableWeights::equal(domains);
+        Self {
+            trees: vec![Tree::default(); prior.trees],
+            replants: false,
+            scales: vec![(prior.leaf_sds.len() / 2) as u8; prior.trees],
+            tree_prior: TreePrior::new(prior.base, prior.power, weights.clone()),
+            leaf_priors: prior.leaf_sds.iter().map(leaf_prior).collect(),
+            pace: Pace::new(prior, &weights),
+            path: Path::new(domains.to_vec()),
+            backfit: Backfit::new(family),
+        }
+    }
+
+    pub fn state(&self) -> EnsembleState {
+        let mut trees = Packed::default();
+        trees.extend(&self.trees);
+        EnsembleState {
+            trees,
+            scales: self.scales.clone(),
+            weights: self.tree_prior.weights.clone(),
+        }
+    }
+
+    pub fn restore(&mut self, state: EnsembleState) -> Result<()> {
+        self.trees = state.trees.unpack(self.path.domains().len())?;
+        (self.scales, self.tree_prior.weights) = (state.scales, state.weights);
+        self.pace.follow(&self.tree_prior.weights);
+        Ok(())
+    }
+
+    pub fn sweep(
+        &mut self,
+        surface: &mut impl Surface,
+        random: &mut Stream,
+        monitor: &Monitor,
+    ) -> Result<()> {
+        self.sweep_over(0..self.trees.len(), 1.0, surface, random, monitor)
+    }
+
+    /// Gives the listed trees `length` times their usual share of a sweep.
+    pub fn sweep_over(
+        &mut self,
+        trees: impl Iterator<Item = usize>,
+        length: f64,
+        surface: &mut impl Surface,
+        random: &mut Stream,
+        monitor: &Monitor,
+    ) -> Result<()> {
+        for index in trees {
+            monitor.check()?;
+            self.visit(index, length, surface, random);
+        }
+        self.backfit.flush(surface);
+        Ok(())
+    }
+
+    /// Moves one tree for its share of a sweep. The wait for each move is one over the tree's
+    /// pace, and the first starts at a random point, so that the visit ends in equilibrium.
+    fn visit(
+        &mut self,
+        index: usize,
+        length: f64,
+        surface: &mut impl Surface,
+        random: &mut Stream,
+    ) {
+        let mut pace = self.pace.of(&self.trees[index]);
+        let mut time = length * self.pace.share(self.scales[index]) - random.random::<f64>() / pace;
+        while time > 0.0 {
+            pace = self.update_tree(index, pace, surface, random);
+            time -= pace.recip();
+        }
+    }
+
+    /// Returns the tree's new pace.
+    fn update_tree(
+        &mut self,
+        index: usize,
+        pace: f64,
+        surface: &mut impl Surface,
+        random: &mut Stream,
+    ) -> f64 {
+        let (old, backfit, path) = (&mut self.trees[index], &mut self.backfit, &mut self.path);
+        let new = &mut backfit.proposed;
+        let proposal = match self.replants && random.random_bool(REPLANT) {
+            true => replant(new, &self.tree_prior, path, random),
+            false => propose(old, new, &self.tree_prior, path, random),
+        };
+        if !surface.handles(old, if proposal.is_some() { new } else { old }) {
+            return pace;
+        }
+        let prior = &self.leaf_priors[usize::from(self.scales[index])].0;
+        if let Some(proposal) = proposal
+            && let odds = proposal.odds(old, new, &self.tree_prior, path)
+            && odds > 0.0
+            && backfit.overlay(old, proposal.node, path)
+        {
+            let new_pace = self.pace.of(&backfit.proposed);
+            backfit.tally_leaves(old, surface);
+            let moves = accepts(
+                (odds * new_pace / pace).ln() + backfit.log_evidence_ratio(prior),
+                random,
+            );
+            if backfit.redraw_leaves(old, moves, prior, random) && moves {
+                return new_pace;
+            }
+        } else if surface.handles(old, old) {
+            backfit.refresh(old, prior, surface, random);
+        }
+        pace
+    }
+
+    pub fn variable_weights(&self) -> &[f64] {
+        self.tree_prior.weights.all()
+    }
+
+    pub fn update_variable_weights(&mut self, random: &mut Stream) {
+        let weights = &mut self.tree_prior.weights;
+        weights.update(&self.trees, &mut self.path, random);
+        self.pace.follow(weights);
+    }
+}
+
+pub fn accepts(log_ratio: f64, random: &mut Stream) -> bool {
+    log_ratio > -random.sample::<f64, _>(Exp1)
+}

@@ -1,0 +1,62 @@
+//! How often each tree is moved.
+
+use super::Prior;
+use crate::trees::{Tree, VariableWeights};
+
+/// Variables with less than this chance of a split are about equally rare.
+const RARE: f64 = 0.02;
+
+/// Under sparsity most trees repeat a few variables, and moving them changes little. The slow part
+/// is the coming and going of other variables, so trees that hold one are moved more often.
+#[derive(Clone)]
+pub struct Pace {
+    /// By scale. Trees with large leaves carry the signal and move least readily.
+    shares: Vec<f64>,
+    /// By variable.
+    rarities: Vec<f64>,
+    /// A tree takes a new root by way of a single leaf, which the prior makes rare.
+    of_stump: f64,
+}
+
+impl Pace {
+    pub fn new(prior: &Prior, weights: &VariableWeights) -> Self {
+        let sds = &prior.leaf_sds;
+        let mean_root: f64 = sds.iter().map(|(sd, chance)| chance * sd.sqrt()).sum();
+        let mut pace = Self {
+            shares: sds.iter().map(|(sd, _)| sd.sqrt() / mean_root).collect(),
+            rarities: Vec::new(),
+            of_stump: if prior.sparse { 4.0 } else { 1.0 },
+        };
+        pace.follow(weights);
+        pace
+    }
+
+    pub fn follow(&mut self, weights: &VariableWeights) {
+        self.rarities.clear();
+        self.rarities.extend(
+            weights
+                .all()
+                .iter()
+                .map(|weight| (weight + RARE).sqrt().recip()),
+        );
+        let mean: f64 = self
+            .rarities
+            .iter()
+            .zip(weights.all())
+            .map(|(rarity, weight)| rarity * weight)
+            .sum();
+        let scale = if mean > 0.0 { mean.recip() } else { 1.0 };
+        self.rarities.iter_mut().for_each(|rarity| *rarity *= scale);
+    }
+
+    /// The time that a sweep gives to a tree.
+    pub fn share(&self, scale: u8) -> f64 {
+        self.shares[usize::from(scale)]
+    }
+
+    /// Moves in a unit of time.
+    pub fn of(&self, tree: &Tree) -> f64 {
+        let rarities = tree.variables().map(|variable| self.rarities[variable]);
+        rarities.reduce(f64::max).unwrap_or(self.of_stump)
+    }
+}

@@ -1,0 +1,108 @@
+//! How one sweep shares its moves among rows, segments and tables.
+//!
+//! A choice here may depend on the variables' weights, which are fixed while the trees move, but
+//! never on the rules that the moves can change.
+
+use rand::RngExt;
+use rand::distr::weighted::WeightedIndex;
+use recurtrees_core::{Monitor, Result, Stream};
+
+use super::workspace::Workspace;
+use crate::ensemble::Ensemble;
+use crate::layout::Level;
+use crate::table::{Focus, MOST_CELLS};
+
+/// The share of a sweep that is always made directly.
+const LEAST_DIRECT: f64 = 0.15;
+/// A table's cells are at most this many times the root of the level's units.
+const CELLS_BY_ROOT: f64 = 5.0;
+/// A table's moves together cost as much as this many direct ones.
+const PASSES_WORTH: f64 = 40.0;
+/// Variables that are drawn for a table. Those that do not fit are passed over.
+const CANDIDATES: usize = 6;
+/// The cost of a move beside its pass over the data, as the units that the pass would cover.
+const MOVE_UNITS: f64 = 4000.0;
+
+pub struct Sweep<'a, 'design> {
+    pub ensemble: &'a mut Ensemble,
+    pub workspace: &'a mut Workspace<'design>,
+    pub random: &'a mut Stream,
+    pub monitor: &'a Monitor,
+    pub table_units: usize,
+}
+
+impl Sweep<'_, '_> {
+    /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
+    pub fn run(&mut self, segment_passes: usize, learns_weights: bool) -> Result<()> {
+        self.move_at(Level::Rows)?;
+        self.workspace.gather_segments();
+        for _ in 0..segment_passes {
+            self.move_at(Level::Segments)?;
+            self.ensemble.update_levels_and_scales(self.random);
+            if learns_weights {
+                self.ensemble.update_variable_weights(self.random);
+            }
+        }
+        self.workspace.return_to_rows();
+        Ok(())
+    }
+
+    fn move_at(&mut self, level: Level) -> Result<()> {
+        let (units, trees) = (self.workspace.units(), 0..self.ensemble.trees.len());
+        // Few trees use row variables, so their tables need more data to pay.
+        let enough = self
+            .table_units
+            .saturating_mul(if level == Level::Rows { 10 } else { 1 });
+        if units < enough {
+            return self
+                .ensemble
+                .sweep(self.workspace, self.random, self.monitor);
+        }
+        // Direct moves remain for the trees that fit no table.
+        let length = (enough as f64 / units as f64).max(LEAST_DIRECT);
+        self.ensemble
+            .sweep_over(trees, length, self.workspace, self.random, self.monitor)?;
+        let weights = self.ensemble.variable_weights();
+        let stored_here = |(&weight, &on_rows): (&f64, &bool)| {
+            weight * f64::from(on_rows == (level == Level::Rows))
+        };
+        let own = weights
+            .iter()
+            .zip(&self.workspace.design().on_rows)
+            .map(stored_here);
+        let (Ok(own), Ok(any)) = (WeightedIndex::new(own), WeightedIndex::new(weights)) else {
+            return Ok(());
+        };
+        // Segments have their turn several times a sweep.
+        let rate = if level == Level::Rows { 4.0 } else { 1.2 };
+        for _ in 0..(rate * own.total_weight() + self.random.random::<f64>()) as usize {
+            let wanted =
+                std::array::from_fn(|turn| self.random.sample(if turn == 0 { &own } else { &any }));
+            self.move_on_a_table(wanted, units as f64)?;
+        }
+        Ok(())
+    }
+
+    fn move_on_a_table(&mut self, wanted: [usize; CANDIDATES], units: f64) -> Result<()> {
+        let (ensemble, workspace) = (&mut *self.ensemble, &mut *self.workspace);
+        let most_cells = ((CELLS_BY_ROOT * units.sqrt()) as usize).min(MOST_CELLS);
+        let focus = Focus::choose(
+            wanted.into_iter(),
+            (&ensemble.trees, &workspace.design().domains),
+            |variable| workspace.sees(variable),
+            most_cells,
+            self.random,
+        );
+        let mut table = workspace.tabulate(&focus);
+        let moves = PASSES_WORTH * units / (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
+        for pass in 1..=(moves / focus.trees.len().max(1) as f64).ceil() as usize {
+            let trees = focus.trees.iter().copied();
+            ensemble.sweep_over(trees, 1.0, &mut table, self.random, self.monitor)?;
+            if pass % 4 == 0 {
+                ensemble.update_levels_and_scales(self.random);
+            }
+        }
+        workspace.absorb(&table);
+        Ok(())
+    }
+}

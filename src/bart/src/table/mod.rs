@@ -1,0 +1,89 @@
+//! A third level for large cohorts: the data summed by the bins of a few variables.
+//!
+//! Making a table takes one trip over the data. After that, a move costs the same for a million
+//! subjects as for a few thousand.
+
+mod focus;
+mod keys;
+
+pub use focus::Focus;
+pub use keys::{Keys, MOST_CELLS};
+
+use crate::ensemble::Surface;
+use crate::kernel::{Action, Field};
+use crate::layout::{Block, Counts, Level};
+use crate::simd::{WORD, Word, flat};
+use crate::trees::{Split, Tally, Tree};
+
+/// The cells of a focus that hold any data.
+pub struct Table<'a> {
+    focus: &'a Focus,
+    block: Block,
+    field: Field,
+    /// Each one's number among all cells, and its first value.
+    origins: Vec<(usize, f32)>,
+}
+
+impl<'a> Table<'a> {
+    pub fn new(focus: &'a Focus, variables: usize, cells: &[Tally]) -> Self {
+        let filled = cells
+            .iter()
+            .enumerate()
+            .filter(|(_, cell)| **cell != Tally::default());
+        let origins: Vec<_> = filled
+            .map(|(number, cell)| (number, cell.sum as f32))
+            .collect();
+        let mut block = Block::default();
+        let (units, mut stride) = (&mut block.segments, 1);
+        units.len = origins.len();
+        units.columns.resize(variables, Vec::new());
+        for axis in &focus.axes {
+            let bin = |&(number, _): &(usize, f32)| {
+                axis.example((number as u32 / stride % axis.classes() as u32) as usize)
+            };
+            units.columns[axis.variable] = origins.iter().map(bin).chain([0; WORD]).collect();
+            stride *= axis.classes() as u32;
+        }
+        units.counts = Counts::Numbers(Word::pack(
+            origins
+                .iter()
+                .map(|&(number, _)| cells[number].count as f32),
+        ));
+        let mut field = Field::new(units);
+        field.values = Word::pack(origins.iter().map(|&(_, value)| value));
+        Self {
+            focus,
+            block,
+            field,
+            origins,
+        }
+    }
+
+    pub fn filled_cells(&self) -> usize {
+        self.origins.len()
+    }
+
+    /// What the moves have multiplied each cell by.
+    pub fn factors(&self) -> Vec<f32> {
+        let mut factors = vec![1.0; self.focus.cells()];
+        for (&(number, first), now) in self.origins.iter().zip(flat(&self.field.values)) {
+            factors[number] = now / (first + f32::MIN_POSITIVE);
+        }
+        factors
+    }
+}
+
+impl Surface for Table<'_> {
+    fn handles(&self, old: &Tree, new: &Tree) -> bool {
+        self.focus.fixed_rules(old).eq(self.focus.fixed_rules(new))
+    }
+
+    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
+        self.field.update_and_tally(
+            (&self.block, Level::Segments),
+            (Action::Multiply, changes),
+            splits,
+        );
+        &self.field.tallies
+    }
+}
