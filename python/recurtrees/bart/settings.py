@@ -53,10 +53,10 @@ def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
     shortening = min(1.0, (50_000 / rows) ** 0.35)
     draws = 500 if rows < 4_000_000 else 300 if rows < 20_000_000 else 200
     if link == "cloglog" and rows < 200_000:
-        return Schedule(500, 1000, 3, 2 if row_share > 0.25 else 4)
+        return Schedule(500, 1000, 2, 4 if row_share > 0.25 else 6)
     if link == "cloglog":
         thin = max(1, round(7 * shortening))
-        return Schedule(250 + 50 * thin, draws, thin, 6)
+        return Schedule(100 + 100 * thin, draws, thin, 6)
     thin = max(1, round((60 if link == "probit" else 30) * shortening))
     return Schedule(500 + 50 * thin, draws, thin, 1)
 

@@ -10,12 +10,10 @@ use recurtrees_core::{Monitor, Result, Stream};
 
 use crate::trees::{
     Domain, Family, LeafPrior, Packed, Path, Split, Tally, Tree, TreePrior, VariableWeights,
-    propose, replant,
+    propose,
 };
 use backfit::Backfit;
 use pace::Pace;
-
-const REPLANT: f64 = 0.2;
 
 #[derive(Clone)]
 pub struct Prior {
@@ -47,8 +45,6 @@ pub struct EnsembleState {
 #[derive(Clone)]
 pub struct Ensemble {
     pub trees: Vec<Tree>,
-    /// Whether some proposals are whole trees from the prior, which pays only on little data.
-    pub replants: bool,
     /// Each tree's index in `leaf_priors`.
     scales: Vec<u8>,
     tree_prior: TreePrior,
@@ -65,11 +61,10 @@ impl Ensemble {
         let weights = VariableWeights::equal(domains);
         Self {
             trees: vec![Tree::default(); prior.trees],
-            replants: false,
             scales: vec![(prior.leaf_sds.len() / 2) as u8; prior.trees],
             tree_prior: TreePrior::new(prior.base, prior.power, weights.clone()),
             leaf_priors: prior.leaf_sds.iter().map(leaf_prior).collect(),
-            pace: Pace::new(prior, &weights),
+            pace: Pace::new(prior, family, &weights),
             path: Path::new(domains.to_vec()),
             backfit: Backfit::new(family),
         }
@@ -145,10 +140,7 @@ impl Ensemble {
     ) -> f64 {
         let (old, backfit, path) = (&mut self.trees[index], &mut self.backfit, &mut self.path);
         let new = &mut backfit.proposed;
-        let proposal = match self.replants && random.random_bool(REPLANT) {
-            true => replant(new, &self.tree_prior, path, random),
-            false => propose(old, new, &self.tree_prior, path, random),
-        };
+        let proposal = propose(old, new, &self.tree_prior, path, random);
         if !surface.handles(old, if proposal.is_some() { new } else { old }) {
             return pace;
         }

@@ -1,7 +1,7 @@
 //! How often each tree is moved.
 
 use super::Prior;
-use crate::trees::{Tree, VariableWeights};
+use crate::trees::{Family, Tree, VariableWeights};
 
 /// Variables with less than this chance of a split are about equally rare.
 const RARE: f64 = 0.02;
@@ -14,18 +14,19 @@ pub struct Pace {
     shares: Vec<f64>,
     /// By variable.
     rarities: Vec<f64>,
-    /// A tree takes a new root by way of a single leaf, which the prior makes rare.
+    /// A tree takes a new root by way of a single leaf, which the prior makes rare. Hurrying that
+    /// along gains nothing where latents hold the chain back.
     of_stump: f64,
 }
 
 impl Pace {
-    pub fn new(prior: &Prior, weights: &VariableWeights) -> Self {
+    pub fn new(prior: &Prior, family: Family, weights: &VariableWeights) -> Self {
         let sds = &prior.leaf_sds;
         let mean_root: f64 = sds.iter().map(|(sd, chance)| chance * sd.sqrt()).sum();
         let mut pace = Self {
             shares: sds.iter().map(|(sd, _)| sd.sqrt() / mean_root).collect(),
             rarities: Vec::new(),
-            of_stump: if prior.sparse { 4.0 } else { 1.0 },
+            of_stump: if family == Family::LogGamma { 4.0 } else { 1.0 },
         };
         pace.follow(weights);
         pace

@@ -19,9 +19,6 @@ pub const EPOCH: usize = 25;
 /// Raised whenever a seed would give other draws, so that older checkpoints are refused.
 pub const SAMPLER_VERSION: u32 = 2;
 
-/// Below this many events, trees drawn from the prior are accepted often enough to pay.
-const FEW_EVENTS: usize = 2000;
-
 /// Draws of the imputer that each chain keeps, for completing new subjects.
 const IMPUTER_DRAWS: usize = 5;
 /// Imputation costs several sweeps, so it runs after at most this many, and before each draw.
@@ -102,8 +99,6 @@ impl<'a> Chain<'a> {
             workspace: Workspace::new(design),
             drawn: Drawn::default(),
         };
-        let events: usize = design.blocks.iter().map(|data| data.event_rows.len()).sum();
-        chain.ensemble.replants = events < FEW_EVENTS;
         if let Some(state) = state {
             chain.sweep = state.sweep;
             chain.ensemble.restore(state.ensemble)?;

@@ -17,7 +17,7 @@ const LEAST_DIRECT: f64 = 0.15;
 /// A table's cells are at most this many times the root of the level's units.
 const CELLS_BY_ROOT: f64 = 5.0;
 /// A table's moves together cost as much as this many direct ones.
-const PASSES_WORTH: f64 = 40.0;
+const PASSES_WORTH: f64 = 30.0;
 /// Variables that are drawn for a table. Those that do not fit are passed over.
 const CANDIDATES: usize = 6;
 /// The cost of a move beside its pass over the data, as the units that the pass would cover.
@@ -94,7 +94,13 @@ impl Sweep<'_, '_> {
             self.random,
         );
         let mut table = workspace.tabulate(&focus);
-        let moves = PASSES_WORTH * units / (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
+        // Proposals on other variables are refused at once, and cost little.
+        let handled: f64 = focus
+            .free_variables()
+            .map(|free| ensemble.variable_weights()[free])
+            .sum();
+        let cost = (handled + 0.15) * (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
+        let moves = PASSES_WORTH * units / cost;
         for pass in 1..=(moves / focus.trees.len().max(1) as f64).ceil() as usize {
             let trees = focus.trees.iter().copied();
             ensemble.sweep_over(trees, 1.0, &mut table, self.random, self.monitor)?;

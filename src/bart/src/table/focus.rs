@@ -1,7 +1,5 @@
 //! Which variables and trees a table covers.
 
-use std::ops::Range;
-
 use rand::seq::SliceRandom;
 use recurtrees_core::{MISSING, Rule, Stream};
 
@@ -22,8 +20,7 @@ pub struct Axis {
 
 impl Axis {
     fn new(variable: usize, domain: Domain, free: bool) -> Self {
-        let Range { end, .. } = domain.bins();
-        let last = end.saturating_sub(1);
+        let last = domain.last_bin();
         let first_end = if free { 0 } else { last };
         Self {
             variable,
@@ -126,9 +123,15 @@ impl Focus {
         cells(&self.axes)
     }
 
-    pub fn is_free(&self, variable: usize) -> bool {
-        let mut free = self.axes.iter().take_while(|axis| axis.free);
-        free.any(|axis| axis.variable == variable)
+    pub fn free_variables(&self) -> impl Iterator<Item = usize> {
+        self.axes
+            .iter()
+            .take_while(|axis| axis.free)
+            .map(|axis| axis.variable)
+    }
+
+    fn is_free(&self, variable: usize) -> bool {
+        self.free_variables().any(|free| free == variable)
     }
 
     pub fn fixed_rules(&self, tree: &Tree) -> impl Iterator<Item = Rule> {

@@ -10,7 +10,7 @@ mod sparsity;
 mod tree;
 
 pub use leaves::{Family, LeafMoments, LeafPrior, Tally};
-pub use moves::{propose, replant};
+pub use moves::propose;
 pub use partition::{Partition, Split};
 pub use path::{Domain, Path};
 pub use prior::TreePrior;

@@ -22,7 +22,6 @@ pub struct Proposal {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    Replant,
     Grow,
     Prune,
     Change,
@@ -35,7 +34,6 @@ impl Proposal {
     pub fn odds(self, old: &Tree, new: &Tree, prior: &TreePrior, path: &mut Path) -> f64 {
         let mut twig = |tree: &Tree| prior.twig_odds(tree.nodes[self.node].rule, path);
         match self.kind {
-            Kind::Replant => 1.0,
             Kind::Grow => twig(new) * growth_odds(old, new),
             Kind::Prune => (twig(old) * growth_odds(new, old)).recip(),
             Kind::Change => twig(new) / twig(old),
@@ -69,21 +67,6 @@ fn growth_odds(small: &Tree, large: &Tree) -> f64 {
     PRUNE * small.leaves() as f64 / (grow_chance(small) * f64::from(twigs(large).count_ones()))
 }
 
-/// Writes a whole new tree from the prior to `new`.
-pub fn replant(
-    new: &mut Tree,
-    prior: &TreePrior,
-    path: &mut Path,
-    random: &mut Stream,
-) -> Option<Proposal> {
-    let fits = prior.draw_tree(new, path, random);
-    path.move_to(new, 0);
-    fits.then_some(Proposal {
-        node: 0,
-        kind: Kind::Replant,
-    })
-}
-
 /// Writes a neighbour of `old` to `new`, unless the chosen move is impossible.
 pub fn propose(
     old: &Tree,
@@ -112,7 +95,7 @@ pub fn propose(
         Kind::Grow => new.grow(node, prior.draw_rule(path, random)?),
         Kind::Prune => new.prune(node),
         Kind::Change => new.nodes[node].rule = prior.draw_rule(path, random)?,
-        _ => new.nodes[node].rule = nudged(old.nodes[node].rule, random)?,
+        Kind::Nudge => new.nodes[node].rule = nudged(old.nodes[node].rule, random)?,
     }
     Some(Proposal { node, kind })
 }

@@ -27,8 +27,8 @@ impl Domain {
         }
     }
 
-    pub fn bins(self) -> std::ops::Range<u8> {
-        self.first..self.end
+    pub fn last_bin(self) -> u8 {
+        self.end.saturating_sub(1)
     }
 
     pub fn has_missing(self) -> bool {

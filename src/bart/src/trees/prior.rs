@@ -1,6 +1,5 @@
 //! The prior on a tree's shape and rules (Chipman, George and McCulloch 2010).
 
-use rand::RngExt;
 use recurtrees_core::{Rule, Stream};
 
 use super::tree::MAX_LEAVES;
@@ -25,25 +24,6 @@ impl TreePrior {
     pub fn draw_rule(&self, path: &Path, random: &mut Stream) -> Option<Rule> {
         let variable = self.weights.draw(path, random)?;
         Some(path.draw_rule(variable, random))
-    }
-
-    /// Writes a draw from the prior to `tree`, unless it grows too large.
-    pub fn draw_tree(&self, tree: &mut Tree, path: &mut Path, random: &mut Stream) -> bool {
-        tree.clear();
-        let mut node = 0;
-        while node < tree.nodes.len() {
-            path.move_to(tree, node);
-            if random.random::<f64>() < self.split_chances[path.depth()]
-                && let Some(rule) = self.draw_rule(path, random)
-            {
-                if tree.leaves() == MAX_LEAVES {
-                    return false;
-                }
-                tree.grow(node, rule);
-            }
-            node += 1;
-        }
-        true
     }
 
     fn rule_chance(&self, path: &Path, rule: Rule) -> f64 {

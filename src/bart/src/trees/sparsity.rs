@@ -10,6 +10,9 @@ use super::{Domain, Path, Tree};
 /// Keeps a weight's reciprocal finite.
 const SMALLEST_WEIGHT: f64 = 1e-250;
 
+/// Below this weight of open variables, subtracting the used-up ones would lose too many digits.
+const LEAST_DIFFERENCE: f64 = 1e-6;
+
 #[derive(Clone, serde::Serialize, serde::Deserialize)]
 pub struct VariableWeights {
     /// They sum to 1, and are 0 for variables that cannot be split.
@@ -79,8 +82,7 @@ impl VariableWeights {
                 .exhausted()
                 .map(|spent| self.weights[spent])
                 .sum::<f64>();
-        // The difference has no correct digits when a used-up variable holds nearly everything.
-        if rest > 1e-6 {
+        if rest > LEAST_DIFFERENCE {
             rest
         } else {
             self.still_open(path).map(|open| open.1).sum()
@@ -127,9 +129,11 @@ impl VariableWeights {
             {
                 splits[usize::from(node.rule.variable)] += 1.0;
                 path.move_to(tree, index);
-                let wait = random.sample::<f64, _>(Exp1) / self.available(path);
-                if path.exhausted().next().is_none() {
+                let available = self.available(path);
+                let wait = random.sample::<f64, _>(Exp1) / available;
+                if available > LEAST_DIFFERENCE {
                     common_waiting += wait;
+                    path.exhausted().for_each(|spent| waiting[spent] -= wait);
                 } else {
                     self.still_open(path)
                         .for_each(|(variable, _)| waiting[variable] += wait);
@@ -137,7 +141,15 @@ impl VariableWeights {
             }
         }
         let log_total = log_gamma_draw(self.concentration, 1.0, random);
-        let log_rate = |wait: f64| softplus((common_waiting + wait).ln() - log_total);
+        let log_rate = |wait: f64| softplus((common_waiting + wait).max(0.0).ln() - log_total);
+        let common_rate = log_rate(0.0);
+        let log_rate = |wait: f64| {
+            if wait == 0.0 {
+                common_rate
+            } else {
+                log_rate(wait)
+            }
+        };
         let mut posterior: Vec<(usize, f64, f64)> = (0..splits.len())
             .filter(|&variable| self.weights[variable] > 0.0)
             .map(|variable| (variable, splits[variable], log_rate(waiting[variable])))

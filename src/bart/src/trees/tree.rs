@@ -50,11 +50,6 @@ impl Tree {
         self.nodes.clone_from(&other.nodes);
     }
 
-    pub fn clear(&mut self) {
-        self.nodes.clear();
-        self.nodes.push(Node::EMPTY_LEAF);
-    }
-
     pub fn leaves(&self) -> usize {
         self.nodes.len().div_ceil(2)
     }
