@@ -1,16 +1,13 @@
-//! Quantities along subjects' own histories, for one block of subjects and one draw at a time.
+//! Quantities along subjects' own histories, for one block of subjects and one group of draws at a time.
 
 use std::ops::Range;
 
 use rayon::prelude::*;
 
+use super::histories::{GROUP, Group, Histories, Terms};
 use super::{Draws, Posterior};
 use crate::evaluator::Evaluator;
-use crate::kernel::Field;
-use crate::layout::{Block, Cohort, Outcome, Piece, Timeline};
-use crate::link::{Link, specialized};
-use crate::simd::math::chance;
-use crate::simd::{Word, flat, flat_mut, vectorized};
+use crate::layout::Cohort;
 
 /// A block ends once it has this many rows, so that a draw's values stay in the cache.
 const BLOCK_ROWS: usize = 4096;
@@ -49,15 +46,15 @@ impl SubjectTimes<'_> {
 /// A quantity at given times for each subject of a cohort, or its ratio between two versions of
 /// the same subjects.
 pub struct Curves<'a> {
-    posterior: &'a Posterior,
+    pub(super) posterior: &'a Posterior,
     /// One cohort, or its completions by imputation, which the draws take in turn.
     cohorts: &'a [Cohort<'a>],
     /// Empty unless a ratio is wanted.
     references: &'a [Cohort<'a>],
     pub(super) times: SubjectTimes<'a>,
-    quantity: Quantity,
-    events: Vec<Evaluator>,
-    deaths: Vec<Evaluator>,
+    pub(super) quantity: Quantity,
+    pub(super) events: Vec<Evaluator>,
+    pub(super) deaths: Vec<Evaluator>,
 }
 
 impl<'a> Curves<'a> {
@@ -96,6 +93,19 @@ impl<'a> Curves<'a> {
         self.events.len()
     }
 
+    /// All draws, in groups whose members take the same completions.
+    pub(super) fn groups(&self) -> Vec<Vec<usize>> {
+        let turns =
+            |draw: &usize| [self.cohorts, self.references].map(|all| draw % all.len().max(1));
+        let mut draws: Vec<usize> = (0..self.draws()).collect();
+        draws.sort_by_key(turns);
+        let alike = draws.chunk_by(|first, second| turns(first) == turns(second));
+        alike
+            .flat_map(|alike| alike.chunks(GROUP))
+            .map(Vec::from)
+            .collect()
+    }
+
     pub(super) fn subjects(&self) -> usize {
         self.cohorts[0].spells.subjects()
     }
@@ -125,7 +135,7 @@ impl<'a> Curves<'a> {
                 .chain(self.cohorts[1..].iter().map(same_subjects))
                 .collect(),
             references: self.references.iter().map(same_subjects).collect(),
-            divisors: vec![0.0; outputs],
+            divisors: vec![[0.0; GROUP]; outputs],
         }
     }
 }
@@ -136,169 +146,22 @@ pub(super) struct CurveBlock<'a> {
     pub outputs: usize,
     main: Vec<Histories>,
     references: Vec<Histories>,
-    divisors: Vec<f32>,
+    divisors: Vec<Group>,
 }
 
 impl CurveBlock<'_> {
-    pub fn fill(&mut self, draw: usize, out: &mut [f32]) {
-        let turn = draw % self.main.len();
-        self.main[turn].fill(self.curves, draw, out);
+    /// `draws` is one of [`Curves::groups`], and `terms` is scratch space.
+    pub fn fill(&mut self, draws: &[usize], terms: &mut [Terms; 2], out: &mut [Group]) {
+        let turn = draws[0] % self.main.len();
+        self.main[turn].fill(self.curves, draws, terms, out);
         if !self.references.is_empty() {
-            let turn = draw % self.references.len();
-            self.references[turn].fill(self.curves, draw, &mut self.divisors);
-            out.iter_mut()
-                .zip(&self.divisors)
-                .for_each(|(value, divisor)| *value /= divisor);
-        }
-    }
-}
-
-struct Histories {
-    block: Block,
-    subject_rows: Vec<(usize, Range<usize>)>,
-    /// The row that ends at each requested time.
-    output_rows: Vec<u32>,
-    /// What each row's value is multiplied by; see [`row_weight`].
-    weights: Vec<Word>,
-    outcomes: Vec<Word>,
-    segments: Field,
-    rows: Field,
-    death_rows: Field,
-    scratch: Vec<Word>,
-}
-
-fn row_weight(curves: &Curves, piece: &Piece) -> f32 {
-    let clock = &curves.posterior.axes.clock;
-    let periods_by = |time| clock.last_end(clock.position(time));
-    let weight = match curves.quantity {
-        Quantity::F | Quantity::Probability => 1.0,
-        _ if !piece.exposed => 0.0,
-        Quantity::Rate => 1.0 / piece.period,
-        Quantity::Incidence => periods_by(piece.stop) - periods_by(piece.start),
-        Quantity::LogLikelihood if piece.on_grid => f64::from(!piece.continues),
-        Quantity::Cumulative | Quantity::LogLikelihood => (piece.stop - piece.start) / piece.period,
-    };
-    weight as f32
-}
-
-impl Histories {
-    fn new(curves: &Curves, cohort: &Cohort, subjects: Range<usize>, enough_rows: usize) -> Self {
-        let axes = &curves.posterior.axes;
-        let mut timeline = Timeline::new(axes, cohort, Outcome::Event);
-        let (mut pieces, mut subject_rows, mut output_rows) = (Vec::new(), Vec::new(), Vec::new());
-        for subject in subjects {
-            let (first, times) = (pieces.len(), curves.times.of(subject));
-            timeline.prediction_rows(subject, times, &mut pieces);
-            subject_rows.push((subject, first..pieces.len()));
-            let row_at =
-                |&time: &f64| first + pieces[first..].partition_point(|piece| piece.stop < time);
-            output_rows.extend(times.iter().map(|time| row_at(time) as u32));
-            if pieces.len() >= enough_rows {
-                break;
-            }
-        }
-        let block = Block::new(axes, cohort, &pieces, &subject_rows);
-        Self {
-            weights: Word::pack(pieces.iter().map(|piece| row_weight(curves, piece))),
-            outcomes: Word::pack(pieces.iter().map(|piece| piece.outcomes as f32)),
-            segments: Field::new(&block.segments),
-            rows: Field::new(&block.rows),
-            death_rows: Field::new(&block.rows),
-            scratch: Word::zeros(pieces.len()),
-            block,
-            subject_rows,
-            output_rows,
-        }
-    }
-
-    fn fill(&mut self, curves: &Curves, draw: usize, out: &mut [f32]) {
-        let (link, quantity) = (curves.posterior.link, curves.quantity);
-        curves.events[draw].evaluate(&self.block, &mut self.segments, &mut self.rows);
-        match quantity {
-            Quantity::F => {}
-            Quantity::Probability | Quantity::Rate | Quantity::Cumulative => {
-                self.weigh_expectations(link)
-            }
-            Quantity::LogLikelihood => self.weigh_log_likelihoods(link),
-            Quantity::Incidence => return self.fill_incidence(curves, draw, out),
-        }
-        let values = flat_mut(&mut self.rows.values);
-        if matches!(quantity, Quantity::Cumulative | Quantity::LogLikelihood) {
-            for (_, rows) in &self.subject_rows {
-                let mut total = 0.0;
-                for value in &mut values[rows.clone()] {
-                    total += f64::from(*value);
-                    *value = total as f32;
-                }
-            }
-        }
-        for (out, &row) in out.iter_mut().zip(&self.output_rows) {
-            *out = values[row as usize];
-        }
-    }
-
-    fn weigh_expectations(&mut self, link: Link) {
-        let rows = flat_mut(&mut self.rows.values)
-            .iter_mut()
-            .zip(flat(&self.weights));
-        vectorized!(|_| specialized!(link, |link| {
-            for (value, weight) in rows {
-                *value = weight * link.expected(*value);
-            }
-        }));
-    }
-
-    fn weigh_log_likelihoods(&mut self, link: Link) {
-        let rows = flat_mut(&mut self.rows.values)
-            .iter_mut()
-            .zip(flat(&self.weights));
-        vectorized!(|_| specialized!(link, |link| {
-            for ((value, weight), events) in rows.zip(flat(&self.outcomes)) {
-                *value = link.log_likelihood(*value, *weight, *events);
-            }
-        }));
-    }
-
-    /// Over a row's periods the chances are constant, so the sums that define F1 and F2 are
-    /// geometric: those who leave are shared between death and event as in a single period.
-    fn fill_incidence(&mut self, curves: &Curves, draw: usize, out: &mut [f32]) {
-        let mortal = f32::from(u8::from(!curves.deaths.is_empty()));
-        if let Some(deaths) = curves.deaths.get(draw) {
-            deaths.evaluate(&self.block, &mut self.segments, &mut self.death_rows);
-        }
-        let (leaving, shares) = (
-            flat_mut(&mut self.rows.values),
-            flat_mut(&mut self.death_rows.values),
-        );
-        vectorized!(|_| specialized!(curves.posterior.link, |link| {
-            for ((leaving, share), periods) in leaving
+            let turn = draws[0] % self.references.len();
+            self.references[turn].fill(self.curves, draws, terms, &mut self.divisors);
+            let pairs = out
+                .as_flattened_mut()
                 .iter_mut()
-                .zip(&mut *shares)
-                .zip(flat(&self.weights))
-            {
-                let death = mortal * link.hazard(*share);
-                let either = death + link.hazard(*leaving);
-                *share = if link == Link::Poisson {
-                    death / either
-                } else {
-                    chance(death) / chance(either)
-                };
-                *leaving = chance(periods * either);
-            }
-        }));
-        let survival = flat_mut(&mut self.scratch);
-        for (_, rows) in &self.subject_rows {
-            let (mut alive, mut died, mut admitted) = (1.0, 0.0, 0.0);
-            for row in rows.clone() {
-                let left = alive * f64::from(leaving[row]);
-                let deaths = left * f64::from(shares[row]);
-                (alive, died, admitted) = (alive - left, died + deaths, admitted + (left - deaths));
-                (survival[row], shares[row], leaving[row]) =
-                    (alive as f32, died as f32, admitted as f32);
-            }
-        }
-        for (out, &row) in out.as_chunks_mut().0.iter_mut().zip(&self.output_rows) {
-            *out = [&*survival, shares, leaving].map(|values| values[row as usize]);
+                .zip(self.divisors.as_flattened());
+            pairs.for_each(|(value, divisor)| *value /= divisor);
         }
     }
 }

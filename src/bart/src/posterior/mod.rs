@@ -1,6 +1,7 @@
 //! What the stored trees say about any cohort.
 
 mod curves;
+mod histories;
 mod reduce;
 mod summary;
 mod usage;

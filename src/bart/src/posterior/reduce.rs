@@ -1,18 +1,19 @@
 //! Reduces draws block by block, so that no draws-by-rows matrix is ever whole.
 
 use std::ops::Range;
+use std::sync::Mutex;
 
 use rayon::prelude::*;
 use recurtrees_core::{Monitor, Result};
 
 use super::Curves;
+use super::histories::{GROUP, Group};
 use super::summary::summary;
+use crate::simd::vectorized;
 
 /// Subjects are dealt to at most this many tasks, whose results are joined in order.
 const TASKS: usize = 64;
 const LEAST_SUBJECTS: usize = 32;
-/// Outputs transposed together: one cache line of each draw.
-const STRIP: usize = 16;
 
 /// What is kept of one output's draws.
 #[derive(Clone, Copy)]
@@ -60,34 +61,42 @@ fn in_tasks<T: Send>(
 impl Curves<'_> {
     /// The reduction of each output, subject by subject.
     pub fn reduce(&self, reduction: Reduction, monitor: &Monitor) -> Result<Vec<f64>> {
-        let draws = self.draws();
+        let (draws, groups) = (self.draws(), self.groups());
+        let order = groups.concat();
+        // Tasks hand their matrices on, since fresh pages would cost a third of the time.
+        let matrices = Mutex::new(Vec::<Vec<Group>>::new());
+        let spare = || matrices.lock().expect("nothing panics under the lock");
         let parts = in_tasks(self.subjects(), |mut subjects| {
-            let (mut out, mut matrix, mut strip) =
-                (Vec::new(), Vec::new(), vec![0.0; STRIP * draws]);
+            let (mut out, mut terms) = (Vec::new(), Default::default());
+            let mut matrix = spare().pop().unwrap_or_default();
+            let (mut grouped, mut ordered) = (vec![0.0; draws + GROUP], vec![0.0; draws]);
             while !subjects.is_empty() {
                 let mut block = self.next_block(&mut subjects);
                 let outputs = block.outputs;
-                matrix.resize(draws * outputs, 0.0);
-                for draw in 0..draws {
+                matrix.resize(matrix.len().max(groups.len() * outputs), [0.0; GROUP]);
+                for (index, group) in groups.iter().enumerate() {
                     monitor.check()?;
-                    block.fill(draw, &mut matrix[draw * outputs..][..outputs]);
+                    block.fill(group, &mut terms, &mut matrix[index * outputs..][..outputs]);
                 }
-                for first in (0..outputs).step_by(STRIP) {
-                    let width = STRIP.min(outputs - first);
-                    for draw in 0..draws {
-                        for (column, &value) in
-                            matrix[draw * outputs + first..][..width].iter().enumerate()
-                        {
-                            strip[column * draws + draw] = value;
-                        }
+                for output in 0..outputs {
+                    let mut place = 0;
+                    for (index, group) in groups.iter().enumerate() {
+                        grouped[place..][..GROUP]
+                            .copy_from_slice(&matrix[index * outputs + output]);
+                        place += group.len();
                     }
-                    strip
-                        .chunks(draws)
-                        .take(width)
-                        .for_each(|values| reduction.append(values, &mut out));
+                    if let Reduction::All = reduction {
+                        order
+                            .iter()
+                            .zip(&grouped)
+                            .for_each(|(&draw, &value)| ordered[draw] = value);
+                        grouped[..draws].copy_from_slice(&ordered);
+                    }
+                    reduction.append(&grouped[..draws], &mut out);
                 }
                 monitor.advance(block.subjects as u64)?;
             }
+            spare().push(matrix);
             Ok(out)
         })?;
         Ok(parts.concat())
@@ -95,29 +104,42 @@ impl Curves<'_> {
 
     /// The mean over subjects who share their times, draw by draw.
     pub fn cohort_means(&self, monitor: &Monitor) -> Result<Vec<f64>> {
-        let width = self.outputs(0);
+        let (width, groups) = (self.outputs(0), self.groups());
         let parts = in_tasks(self.subjects(), |mut subjects| {
-            let mut totals = vec![0.0; self.draws() * width];
+            let (mut totals, mut terms) =
+                (vec![[0.0; GROUP]; groups.len() * width], Default::default());
             while !subjects.is_empty() {
                 let mut block = self.next_block(&mut subjects);
-                let mut values = vec![0.0; block.outputs];
-                for (draw, totals) in totals.chunks_mut(width).enumerate() {
+                let mut values = vec![[0.0; GROUP]; block.outputs];
+                for (group, totals) in groups.iter().zip(totals.chunks_mut(width)) {
                     monitor.check()?;
-                    block.fill(draw, &mut values);
-                    for subject in values.chunks(width) {
-                        totals
+                    block.fill(group, &mut terms, &mut values);
+                    vectorized!(|_| for subject in values.chunks(width) {
+                        for (total, &value) in totals
+                            .as_flattened_mut()
                             .iter_mut()
-                            .zip(subject)
-                            .for_each(|(total, &value)| *total += f64::from(value));
-                    }
+                            .zip(subject.as_flattened())
+                        {
+                            *total += f64::from(value);
+                        }
+                    });
                 }
                 monitor.advance(block.subjects as u64)?;
             }
             Ok(totals)
         })?;
-        let mean = |index| {
-            parts.iter().map(|part: &Vec<f64>| part[index]).sum::<f64>() / self.subjects() as f64
-        };
-        Ok((0..self.draws() * width).map(mean).collect())
+        let mut means = vec![0.0; self.draws() * width];
+        for (index, group) in groups.iter().enumerate() {
+            for (lane, draw) in group.iter().enumerate() {
+                for (time, mean) in means[draw * width..][..width].iter_mut().enumerate() {
+                    let total: f64 = parts
+                        .iter()
+                        .map(|part| part[index * width + time][lane])
+                        .sum();
+                    *mean = total / self.subjects() as f64;
+                }
+            }
+        }
+        Ok(means)
     }
 }

@@ -1,13 +1,13 @@
 //! The mean and interval of one output's draws.
 
-use crate::simd::vectorized;
+use crate::simd::{WORD, push_set_bits, vectorized};
 
 const LANES: usize = 16;
 
 /// The mean, then the ends of the equal-tailed interval, interpolated as NumPy does by default.
 pub fn summary(draws: &[f32], level: f64) -> [f64; 3] {
     let tail = (1.0 - level) / 2.0;
-    let mut scratch = vec![0; draws.len() + 1];
+    let mut scratch = vec![0; draws.len()];
     vectorized!(|_| {
         let mut sums = [0.0; LANES];
         let (vectors, rest) = draws.as_chunks::<LANES>();
@@ -49,10 +49,19 @@ fn lower_quantile(values: &[f32], sign: f32, share: f64, scratch: &mut [i32]) ->
         }
     }
     let bound = *minima.select_nth_unstable(rank).1;
-    let mut kept = 0;
-    for &value in values {
-        scratch[kept] = key(value);
-        kept += usize::from(key(value) <= bound);
+    let mut places = Vec::with_capacity(2 * groups);
+    let (words, rest) = values.as_chunks::<WORD>();
+    for (index, word) in words.iter().enumerate() {
+        let mut bits = 0;
+        for (lane, &value) in word.iter().enumerate() {
+            bits |= u64::from(key(value) <= bound) << lane;
+        }
+        push_set_bits(bits, (index * WORD) as u32, &mut places);
+    }
+    places.extend((values.len() - rest.len()..values.len()).map(|place| place as u32));
+    let kept = places.len();
+    for (kept, place) in scratch.iter_mut().zip(places) {
+        *kept = key(values[place as usize]);
     }
     let (smaller, &mut upper, _) = scratch[..kept].select_nth_unstable(rank);
     let lower = smaller.iter().copied().max().unwrap_or(upper);

@@ -9,7 +9,7 @@
 use super::design::TrainingBlock;
 use crate::link::{Link, specialized};
 use crate::simd::math::{chance, exp, ln, ln_1p, normal_cdf};
-use crate::simd::{Lanes, Uniforms, WORD, Word, flat, flat_mut, vectorized};
+use crate::simd::{Lanes, Uniforms, WORD, Word, flat, flat_mut, push_set_bits, vectorized};
 
 /// A block's rows, as a link sees them.
 pub struct Rows<'a> {
@@ -155,18 +155,4 @@ fn add_noise<S: Lanes>(simd: S, noise: &Word, residuals: &mut Word, latents: &mu
             << (index * S::F32_LANES);
     }
     positive
-}
-
-/// Four at a time, so that most words take the same branches.
-#[inline(always)]
-fn push_set_bits(mut bits: u64, first: u32, list: &mut Vec<u32>) {
-    let length = list.len() + bits.count_ones() as usize;
-    while bits != 0 {
-        list.extend([(); 4].map(|()| {
-            let lowest = bits.trailing_zeros();
-            bits &= bits.wrapping_sub(1);
-            first + lowest
-        }));
-    }
-    list.truncate(length);
 }

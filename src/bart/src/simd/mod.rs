@@ -63,6 +63,20 @@ pub fn flat_mut(words: &mut [Word]) -> &mut [f32] {
     bytemuck::cast_slice_mut(words)
 }
 
+/// Lists `first` plus the place of each set bit. They go four at a time, so that most words take the same branches.
+#[inline(always)]
+pub fn push_set_bits(mut bits: u64, first: u32, list: &mut Vec<u32>) {
+    let length = list.len() + bits.count_ones() as usize;
+    while bits != 0 {
+        list.extend([(); 4].map(|()| {
+            let lowest = bits.trailing_zeros();
+            bits &= bits.wrapping_sub(1);
+            first + lowest
+        }));
+    }
+    list.truncate(length);
+}
+
 #[derive(Clone, Copy)]
 pub enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
