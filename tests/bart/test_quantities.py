@@ -120,7 +120,7 @@ def test_the_traces_are_final_cumulative_intensities(model):
 def test_the_largest_trees(link):
     """A tree and its proposal can cut the rows into hundreds of cells."""
     prior = {"trees": 4, "sparse": False, "leaf_scale": 0.3, "base": 0.99, "power": 0.25}
-    schedule = {"chains": CHAINS, "warmup": 70, "draws": DRAWS, "thin": 13}
+    schedule = {"chains": CHAINS, "warmup": 1500, "draws": DRAWS, "thin": 13}
     fit = quiet_fit(cohort(), **MODELS[link], **prior, **schedule)
     trees, finals = Trees(fit.posterior.events.rules), Twin(fit).at_exit()
     assert trees.count(trees.is_leaf).max() > 16

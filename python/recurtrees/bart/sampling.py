@@ -82,7 +82,7 @@ class Plan:
         on_rows = np.array(layout.on_rows[len(layout.on_rows) - len(changes) :], np.bool_)
         segments = min(rows, len(cohort.spells.stop) + int(changes[~on_rows].sum()))
         shared = rows * (5 + sum(layout.on_rows)) + segments * (16 + layout.on_rows.count(False))
-        chain = 11 * rows + 12 * segments
+        chain = 10 * rows + 12 * segments
         if cohort.targets:
             stretches = sum(len(target.values) for target in cohort.targets)
             imputing = stretches * (len(changes) + 12 * len(cohort.targets) + 60)

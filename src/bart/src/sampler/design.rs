@@ -23,6 +23,7 @@ pub struct TrainingBlock {
     /// The rows that end in an outcome.
     pub event_rows: Vec<u32>,
     pub event_counts: Vec<u32>,
+    pub event_exposure: Vec<Word>,
     /// For each imputed covariate: the number of each unknown value here, and the rows it holds for.
     pub unknown_rows: Vec<Vec<(usize, Range<usize>)>>,
 }
@@ -177,14 +178,14 @@ impl TrainingBlock {
             }
         };
         let event_rows = (0..pieces.len() as u32).filter(|&row| pieces[row as usize].outcomes > 0);
+        let event_rows: Vec<u32> = event_rows.collect();
+        let events = || event_rows.iter().map(|&row| &pieces[row as usize]);
         Ok(Self {
             block,
             exposure: Word::pack(pieces.iter().map(exposure)),
-            event_counts: event_rows
-                .clone()
-                .map(|row| pieces[row as usize].outcomes)
-                .collect(),
-            event_rows: event_rows.collect(),
+            event_counts: events().map(|piece| piece.outcomes).collect(),
+            event_exposure: Word::pack(events().map(exposure)),
+            event_rows,
             unknown_rows: Vec::new(),
         })
     }

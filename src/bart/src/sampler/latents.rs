@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | probit | z ~ N(f, 1), positive on an event (Albert and Chib 1993) | z − f |
 //! | logit | ξ ~ Exp(1 + e^f), which leaves the likelihood e^(yf) exp(−ξ e^f) | ξ e^f |
-//! | cloglog | the exposure up to the event's unseen moment in its tick | exposure × e^f |
+//! | cloglog | on event rows, the exposure up to the event's unseen moment in its tick | exposure × e^f |
 
 use super::design::TrainingBlock;
 use crate::link::{Link, specialized};
@@ -20,16 +20,28 @@ pub struct Rows<'a> {
 }
 
 impl Rows<'_> {
+    pub fn new_latents(link: Link, data: &TrainingBlock) -> Vec<Word> {
+        Word::zeros(match link {
+            Link::Probit | Link::Logit => data.block.rows.len,
+            Link::Cloglog { .. } => data.event_rows.len(),
+            Link::Poisson => 0,
+        })
+    }
+
     /// Turns values that hold f into a state that [`Self::draw`] can start from.
     pub fn start_from_f(&mut self) {
-        let multiplies = self.link.family().multiplies();
-        let rows = flat_mut(self.values).iter_mut().zip(flat_mut(self.latents));
-        vectorized!(|_| {
-            for ((value, latent), &exposure) in rows.zip(flat(&self.data.exposure)) {
-                *latent = if multiplies { exposure } else { 0.0 };
+        let (multiplies, exposure) = (self.link.family().multiplies(), flat(&self.data.exposure));
+        vectorized!(
+            |_| for (value, &exposure) in flat_mut(self.values).iter_mut().zip(exposure) {
                 *value = exposure * if multiplies { exp(*value) } else { -*value };
             }
-        });
+        );
+        match self.link {
+            Link::Probit => self.latents.fill(Word::ZERO),
+            Link::Logit => self.latents.copy_from_slice(&self.data.exposure),
+            Link::Cloglog { .. } => self.latents.copy_from_slice(&self.data.event_exposure),
+            Link::Poisson => {}
+        }
     }
 
     pub fn draw(&mut self, uniforms: &mut Uniforms) {
@@ -84,7 +96,7 @@ impl Rows<'_> {
         for (values, latents) in self.values.iter_mut().zip(&mut *self.latents) {
             let draws = uniforms.word().0;
             for ((value, latent), draw) in values.0.iter_mut().zip(&mut latents.0).zip(draws) {
-                let odds = *value / (*latent + f32::MIN_POSITIVE);
+                let odds = ratio(*value, *latent);
                 *latent = -ln(draw) / (1.0 + odds);
                 *value = *latent * odds;
             }
@@ -93,50 +105,86 @@ impl Rows<'_> {
 
     #[inline(always)]
     fn draw_event_moments(&mut self, tick: f32, uniforms: &mut Uniforms) {
-        let (values, latents) = (flat_mut(self.values), flat_mut(self.latents));
-        let exposure = flat(&self.data.exposure);
-        for rows in self.data.event_rows.chunks(WORD) {
-            let mut rates = [1.0; WORD];
-            for (rate, &row) in rates.iter_mut().zip(rows) {
-                *rate = values[row as usize] / latents[row as usize] + f32::MIN_POSITIVE;
+        let values = flat_mut(self.values);
+        let events = self.latents.iter_mut().zip(&self.data.event_exposure);
+        for (rows, (latents, exposure)) in self.data.event_rows.chunks(WORD).zip(events) {
+            let (mut own, shares) = (picked(values, rows), uniforms.word());
+            // Padding gets an ordinary rate, as the smallest floats are slow.
+            own.0[rows.len()..].fill(1.0);
+            latents.0[rows.len()..].fill(1.0);
+            for lane in 0..WORD {
+                let rate = ratio(own.0[lane], latents.0[lane]) + f32::MIN_POSITIVE;
+                let moment = -ln_1p(-shares.0[lane] * chance(rate * tick)) / rate;
+                latents.0[lane] = (exposure.0[lane] - tick).max(0.0) + moment;
+                own.0[lane] = latents.0[lane] * rate;
             }
-            let mut moments = uniforms.word().0;
-            for (moment, rate) in moments.iter_mut().zip(&rates) {
-                *moment = -ln_1p(-*moment * chance(rate * tick)) / rate;
-            }
-            for ((&row, rate), moment) in rows.iter().zip(&rates).zip(&moments) {
-                let row = row as usize;
-                latents[row] = (exposure[row] - tick).max(0.0) + moment;
-                values[row] = latents[row] * rate;
+            for (&row, &value) in rows.iter().zip(&own.0) {
+                values[row as usize] = value;
             }
         }
     }
 
     /// The cumulative intensity of all rows together.
     pub fn expected_events(&self) -> f64 {
-        vectorized!(|_| specialized!(self.link, |link| {
-            let mut sums = [0.0; WORD];
-            for ((values, latents), exposure) in self
-                .values
-                .iter()
-                .zip(&*self.latents)
-                .zip(&self.data.exposure)
-            {
-                for (lane, sum) in sums.iter_mut().enumerate() {
-                    let (value, latent) = (values.0[lane], latents.0[lane]);
-                    let rate = value / (latent + f32::MIN_POSITIVE);
-                    *sum += exposure.0[lane]
-                        * match link {
-                            Link::Probit => normal_cdf(latent - value),
-                            Link::Logit => rate / (1.0 + rate),
-                            Link::Cloglog { tick } => chance(rate * tick) / tick,
-                            Link::Poisson => rate,
-                        };
-                }
+        let TrainingBlock {
+            exposure,
+            event_rows,
+            event_exposure,
+            ..
+        } = self.data;
+        let total = |values: &[Word], latents: &[Word], exposure: &[Word]| {
+            expected_total(self.link, values, latents, exposure)
+        };
+        match self.link {
+            Link::Probit | Link::Logit => total(self.values, self.latents, exposure),
+            Link::Poisson => total(self.values, exposure, exposure),
+            // The first total takes every row's exposure for its latent, which is wrong for events.
+            Link::Cloglog { .. } => {
+                let events = event_rows
+                    .chunks(WORD)
+                    .map(|rows| picked(flat(self.values), rows));
+                let events: Vec<Word> = events.collect();
+                total(self.values, exposure, exposure)
+                    - total(&events, event_exposure, event_exposure)
+                    + total(&events, self.latents, event_exposure)
             }
-            sums.into_iter().map(f64::from).sum()
-        }))
+        }
     }
+}
+
+fn expected_total(link: Link, values: &[Word], latents: &[Word], exposure: &[Word]) -> f64 {
+    vectorized!(|_| specialized!(link, |link| {
+        let mut sums = [0.0; WORD];
+        for ((values, latents), exposure) in values.iter().zip(latents).zip(exposure) {
+            for (lane, sum) in sums.iter_mut().enumerate() {
+                let (value, latent) = (values.0[lane], latents.0[lane]);
+                let rate = ratio(value, latent);
+                *sum += exposure.0[lane]
+                    * match link {
+                        Link::Probit => normal_cdf(latent - value),
+                        Link::Logit => rate / (1.0 + rate),
+                        Link::Cloglog { tick } => chance(rate * tick) / tick,
+                        Link::Poisson => rate,
+                    };
+            }
+        }
+        sums.into_iter().map(f64::from).sum()
+    }))
+}
+
+/// Zero for padding.
+#[inline(always)]
+fn ratio(value: f32, latent: f32) -> f32 {
+    value / (latent + f32::MIN_POSITIVE)
+}
+
+#[inline(always)]
+fn picked(values: &[f32], rows: &[u32]) -> Word {
+    let mut picked = Word::ZERO;
+    for (value, &row) in picked.0.iter_mut().zip(rows) {
+        *value = values[row as usize];
+    }
+    picked
 }
 
 /// Makes `noise` the residuals, and returns the lanes whose latents are then positive.

@@ -12,8 +12,6 @@ use crate::ensemble::Ensemble;
 use crate::layout::Level;
 use crate::table::{Focus, MOST_CELLS};
 
-/// The share of a sweep that is always made directly.
-const LEAST_DIRECT: f64 = 0.15;
 /// A table's cells are at most this many times the root of the level's units.
 const CELLS_BY_ROOT: f64 = 5.0;
 /// A table's moves together cost as much as this many direct ones.
@@ -58,8 +56,8 @@ impl Sweep<'_, '_> {
                 .ensemble
                 .sweep(self.workspace, self.random, self.monitor);
         }
-        // Direct moves remain for the trees that fit no table.
-        let length = (enough as f64 / units as f64).max(LEAST_DIRECT);
+        // Direct moves get rarer as they get dearer, but they alone can reach every tree.
+        let length = ((enough + 1) as f64 / (units + 1) as f64).powf(0.75);
         self.ensemble
             .sweep_over(trees, length, self.workspace, self.random, self.monitor)?;
         let weights = self.ensemble.variable_weights();

@@ -77,7 +77,7 @@ impl<'a> Workspace<'a> {
     pub fn new(design: &'a Design) -> Self {
         let state = |data: &TrainingBlock| BlockState {
             rows: Field::new(&data.block.rows),
-            latents: Word::zeros(data.block.rows.len),
+            latents: Rows::new_latents(design.link, data),
             segments: Field::new(&data.block.segments),
             gathered: Word::zeros(data.block.segments.len),
             keys: Keys::default(),
