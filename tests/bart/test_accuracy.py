@@ -59,7 +59,8 @@ def test_the_proportional_simulation_gives_up_its_effects():
 )
 def test_fitted_events_add_up_to_those_observed(settings):
     data = bench.admissions(700, 2, days=400 if "link" in settings else 1200)
-    fit = quiet_fit(data, **settings, **SHORT | {"trees": 20, "warmup": 200, "draws": 50})
+    thin = 30 if "link" in settings else 2
+    fit = quiet_fit(data, **settings, **SHORT | {"trees": 20, "draws": 50, "thin": thin})
     finals = fit.cumulative_intensity(data).group_by("id").last()
     assert finals["mean"].sum() == pytest.approx(data.spells["event"].sum(), rel=0.05)
 
