@@ -100,28 +100,25 @@ impl OutOfBag<'_> {
                 .into_par_iter()
                 .map(shuffle)
                 .collect::<Result<_>>()?;
-            for (tree, (votes, donors)) in self.trees[batch].iter().zip(&shuffled) {
-                ballot.add(votes);
-                shifts
-                    .par_chunks_mut(BLOCK * variables)
-                    .enumerate()
-                    .for_each(|(block, shifts)| {
-                        let place = |block| {
-                            votes
-                                .members
-                                .partition_point(|&unit| (unit as usize) < block * BLOCK)
-                        };
-                        let own = place(block)..place(block + 1);
-                        let (members, risks) =
-                            (&votes.members[own.clone()], &votes.risks[own.clone()]);
-                        for (detour, leaf) in self.detours(tree, members, &donors[own]) {
-                            let row = members[detour.member as usize] as usize - block * BLOCK;
-                            shifts[row * variables + detour.variable as usize] +=
-                                tree.risk(leaf) - risks[detour.member as usize];
-                        }
-                    });
-                monitor.advance(1)?;
-            }
+            let blocks = shifts.par_chunks_mut(BLOCK * variables).enumerate();
+            blocks.for_each(|(block, shifts)| {
+                for (tree, (votes, donors)) in self.trees[batch.clone()].iter().zip(&shuffled) {
+                    let place = |block| {
+                        votes
+                            .members
+                            .partition_point(|&unit| (unit as usize) < block * BLOCK)
+                    };
+                    let own = place(block)..place(block + 1);
+                    let (members, risks) = (&votes.members[own.clone()], &votes.risks[own.clone()]);
+                    for (detour, leaf) in self.detours(tree, members, &donors[own]) {
+                        let row = members[detour.member as usize] as usize - block * BLOCK;
+                        shifts[row * variables + detour.variable as usize] +=
+                            tree.risk(leaf) - risks[detour.member as usize];
+                    }
+                }
+            });
+            shuffled.iter().for_each(|(votes, _)| ballot.add(votes));
+            monitor.advance(batch.len() as u64)?;
         }
         let intact = self.outcomes.concordance(&ballot.means(|_| 0.0));
         let fall = |variable| {
@@ -141,30 +138,41 @@ impl OutOfBag<'_> {
         members: &[u32],
         donors: &[u32],
     ) -> impl Iterator<Item = (Detour, u32)> {
+        // Donors lie all over the memory, so each member and its donor are first put side by side.
+        let pairs = members
+            .iter()
+            .zip(donors)
+            .flat_map(|(&member, &donor)| [member, donor]);
+        let (units, variables) = (self.units.gathered(pairs), self.units.variables.len());
         let (mut detours, mut nodes) = (Vec::new(), Vec::new());
-        let mut last_member = vec![u32::MAX; self.units.variables.len()];
-        for (member, (&unit, &donor)) in (0..).zip(members.iter().zip(donors)) {
-            let mut split = tree.split(0);
-            while split.left != 0 {
+        let mut taken = vec![false; members.len() * variables];
+        let mut walkers: Vec<_> = (0..members.len() as u32)
+            .map(|member| (member, tree.split(0)))
+            .collect();
+        walkers.retain(|(_, split)| split.left != 0);
+        // Level by level, so that no step waits for the one before or branches.
+        while !walkers.is_empty() {
+            let (mut found, mut kept) = (detours.len(), 0);
+            detours.resize(found + walkers.len(), Detour::default());
+            nodes.resize(detours.len(), 0);
+            for index in 0..walkers.len() {
+                let (member, split) = walkers[index];
                 let variable = split.rule.variable;
-                let child = |unit| tree.child(self.units, split, self.units.bin(unit, variable));
-                let (own, node) = (child(unit), child(donor));
-                if node != own && last_member[variable as usize] != member {
-                    last_member[variable as usize] = member;
-                    detours.push(Detour { member, variable });
-                    nodes.push(node);
-                }
-                split = tree.split(own);
+                let child = |unit| tree.child(&units, split, units.bin(unit, variable));
+                let (own, node) = (child(2 * member), child(2 * member + 1));
+                let taken = &mut taken[member as usize * variables + usize::from(variable)];
+                (detours[found], nodes[found]) = (Detour { member, variable }, node);
+                found += usize::from((node != own) & !*taken);
+                *taken |= node != own;
+                walkers[kept] = (member, tree.split(own));
+                kept += usize::from(walkers[kept].1.left != 0);
             }
+            walkers.truncate(kept);
+            detours.truncate(found);
+            nodes.truncate(found);
         }
-        tree.descend(self.units, &mut nodes, |place, variable| {
-            let detour = detours[place];
-            let source = if variable == detour.variable {
-                donors
-            } else {
-                members
-            };
-            source[detour.member as usize]
+        tree.descend(&units, &mut nodes, |place, variable| {
+            2 * detours[place].member + u32::from(variable == detours[place].variable)
         });
         detours.into_iter().zip(nodes)
     }
@@ -198,7 +206,7 @@ impl OutOfBag<'_> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct Detour {
     member: u32,
     variable: u16,

@@ -90,6 +90,18 @@ impl Units {
         }
     }
 
+    /// A copy of these units' bins, which belong to no subjects.
+    pub(crate) fn gathered(&self, units: impl Iterator<Item = u32>) -> Self {
+        let mut bins = Vec::new();
+        units.for_each(|unit| bins.extend_from_slice(self.row(unit)));
+        Self {
+            variables: self.variables.clone(),
+            bins,
+            offsets: vec![0],
+            begins: Vec::new(),
+        }
+    }
+
     pub fn subjects(&self) -> usize {
         self.offsets.len() - 1
     }
