@@ -13,6 +13,7 @@ from recurtrees.data.encoding import warn_of_unseen
 from recurtrees.errors import DataError
 
 MAX_TERMS = 1000
+SLICE_VALUES = 2_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +79,18 @@ class Terms:
             f"A design matrix of {rows.height:,} rows and {len(self.scale):,} terms",
             "Use fewer covariates, or fewer changes with `data.covariates_on_grid`.",
         )
-        columns = zip(_columns(self.codings, rows), self.centre, self.scale, strict=True)
+        columns = pl.DataFrame({str(k): x for k, x in enumerate(_columns(self.codings, rows))})
         standardised = [
-            (pl.lit(column).cast(pl.Float64) * (1 / scale) - centre / scale).alias(str(index))
-            for index, (column, centre, scale) in enumerate(columns)
+            pl.nth(index).cast(pl.Float64) * (1 / scale) - centre / scale
+            for index, (centre, scale) in enumerate(zip(self.centre, self.scale, strict=True))
         ]
-        return pl.select(standardised).to_numpy(order="c")
+        # In slices, so that the matrix is never held by column and by row at once.
+        x, step = np.empty(columns.shape), max(SLICE_VALUES // columns.width, 1)
+        for first in range(0, len(x), step):
+            x[first : first + step] = (
+                columns.slice(first, step).select(standardised).to_numpy(order="c")
+            )
+        return x
 
     def warn_of_surprises(self, rows: pl.DataFrame) -> None:
         unseen = []
