@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytemuck::cast_slice;
 
-use super::Action;
+use super::Action::{self, Add, Multiply};
 use super::cells::{LookUp, divide, look_up, look_ups};
 use crate::layout::{Block, Counts, Level, Units};
 use crate::simd::{
@@ -62,46 +62,26 @@ impl Field {
         self.cells.resize(self.values.len(), Bytes::ZERO);
         self.tallies.clear();
         self.tallies.resize(splits.len() + 1, Tally::default());
+        // Each case is compiled by itself, so that its loops are free of the others.
+        macro_rules! run {
+            ($action:expr, $counts:expr) => {
+                vectorized!(set, |simd| self.run(
+                    simd,
+                    units,
+                    ($action, changes),
+                    splits,
+                    $counts
+                ))
+            };
+        }
         match (action, counts) {
-            (Action::Multiply, Counts::Flags(flags)) => vectorized!(set, |simd| {
-                self.run(
-                    simd,
-                    units,
-                    (Action::Multiply, changes),
-                    splits,
-                    Counted::Flags(flags),
-                )
-            }),
-            (Action::Multiply, Counts::Numbers(numbers)) => vectorized!(set, |simd| {
-                self.run(
-                    simd,
-                    units,
-                    (Action::Multiply, changes),
-                    splits,
-                    Counted::Numbers(numbers),
-                )
-            }),
-            (Action::Add, Counts::Flags(flags)) => {
+            (Multiply, Counts::Flags(flags)) => run!(Multiply, Counted::Flags(flags)),
+            (Multiply, Counts::Numbers(numbers)) => run!(Multiply, Counted::Numbers(numbers)),
+            (Add, Counts::Flags(flags)) => {
                 self.offset_padding(*len, changes);
-                vectorized!(set, |simd| {
-                    self.run(
-                        simd,
-                        units,
-                        (Action::Add, changes),
-                        splits,
-                        Counted::Flags(flags),
-                    )
-                })
+                run!(Add, Counted::Flags(flags));
             }
-            (Action::Add, Counts::Numbers(numbers)) => vectorized!(set, |simd| {
-                self.run(
-                    simd,
-                    units,
-                    (Action::Add, changes),
-                    splits,
-                    Counted::Numbers(numbers),
-                )
-            }),
+            (Add, Counts::Numbers(numbers)) => run!(Add, Counted::Numbers(numbers)),
         }
         if let (Counts::Flags(_), [all, others @ ..]) = (counts, &mut self.tallies[..]) {
             for other in others {
@@ -205,11 +185,9 @@ impl Field {
                 if let Some((action, changes)) = update {
                     let change = look_up(simd, changes, old_cells, vector);
                     value = match (action, number) {
-                        (Action::Multiply, _) => simd.mul_f32s(value, change),
-                        (Action::Add, None) => simd.add_f32s(value, change),
-                        (Action::Add, Some(number)) => {
-                            simd.add_f32s(value, simd.mul_f32s(change, number))
-                        }
+                        (Multiply, _) => simd.mul_f32s(value, change),
+                        (Add, None) => simd.add_f32s(value, change),
+                        (Add, Some(number)) => simd.add_f32s(value, simd.mul_f32s(change, number)),
                     };
                     *stored = value;
                 }
@@ -328,8 +306,8 @@ mod tests {
                     sum: (*value).into(),
                 };
                 *value = match action {
-                    Action::Multiply => *value * changes[cell],
-                    Action::Add => *value + changes[cell] * count as f32,
+                    Multiply => *value * changes[cell],
+                    Add => *value + changes[cell] * count as f32,
                 };
             }
             let total: f64 = expected.iter().map(|tally| tally.sum).sum();
@@ -344,12 +322,7 @@ mod tests {
     #[test]
     fn every_instruction_set_matches_a_plain_loop() {
         let random = &mut stream(0, [0; 3]);
-        let cases = [
-            (Action::Multiply, 0..2),
-            (Action::Multiply, 0..9),
-            (Action::Add, 1..2),
-            (Action::Add, 0..9),
-        ];
+        let cases = [(Multiply, 0..2), (Multiply, 0..9), (Add, 1..2), (Add, 0..9)];
         for (_, set) in InstructionSet::supported() {
             for (action, range) in cases.clone() {
                 let counts: Vec<u32> = (0..UNITS)
