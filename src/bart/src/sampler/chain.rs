@@ -128,8 +128,9 @@ impl<'a> Chain<'a> {
                     random,
                     monitor,
                     table_units: self.sampler.schedule.table_units,
+                    learns_weights,
                 }
-                .run(self.sampler.schedule.segment_passes, learns_weights)?;
+                .run(self.sampler.schedule.segment_passes)?;
                 self.sweep += 1;
                 let sampling = self.sweep > warmup;
                 let keeps = sampling && (self.sweep - warmup).is_multiple_of(thin);

@@ -27,17 +27,18 @@ pub struct Sweep<'a, 'design> {
     pub random: &'a mut Stream,
     pub monitor: &'a Monitor,
     pub table_units: usize,
+    pub learns_weights: bool,
 }
 
 impl Sweep<'_, '_> {
     /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
-    pub fn run(&mut self, segment_passes: usize, learns_weights: bool) -> Result<()> {
+    pub fn run(&mut self, segment_passes: usize) -> Result<()> {
         self.move_at(Level::Rows)?;
         self.workspace.gather_segments();
         for _ in 0..segment_passes {
             self.move_at(Level::Segments)?;
             self.ensemble.update_levels_and_scales(self.random);
-            if learns_weights {
+            if self.learns_weights {
                 self.ensemble.update_variable_weights(self.random);
             }
         }
@@ -56,8 +57,11 @@ impl Sweep<'_, '_> {
                 .ensemble
                 .sweep(self.workspace, self.random, self.monitor);
         }
+        let (least_length, least_tables) = self.effort_to_explore(level);
         // Direct moves get rarer as they get dearer, but they alone can reach every tree.
-        let length = ((enough + 1) as f64 / (units + 1) as f64).powf(0.75);
+        let length = ((enough + 1) as f64 / (units + 1) as f64)
+            .powf(0.75)
+            .max(least_length);
         self.ensemble
             .sweep_over(trees, length, self.workspace, self.random, self.monitor)?;
         let weights = self.ensemble.variable_weights();
@@ -73,12 +77,26 @@ impl Sweep<'_, '_> {
         };
         // Segments have their turn several times a sweep.
         let rate = if level == Level::Rows { 4.0 } else { 1.2 };
-        for _ in 0..(rate * own.total_weight() + self.random.random::<f64>()) as usize {
+        let tables = (rate * own.total_weight()).max(least_tables);
+        for _ in 0..(tables + self.random.random::<f64>()) as usize {
             let wanted =
                 std::array::from_fn(|turn| self.random.sample(if turn == 0 { &own } else { &any }));
             self.move_on_a_table(wanted, units as f64)?;
         }
         Ok(())
+    }
+
+    /// The least length of direct moves and number of tables. Sparsity shuts out a variable that has
+    /// not been found by the time it starts, so until then each must get its tries, however many
+    /// there are.
+    fn effort_to_explore(&self, level: Level) -> (f64, f64) {
+        let on_rows = &self.workspace.design().on_rows;
+        let row_variables = on_rows.iter().filter(|&&on_rows| on_rows).count() as f64;
+        match level {
+            _ if self.learns_weights => (0.0, 0.0),
+            Level::Rows => (0.0, (row_variables / 10.0).min(4.0)),
+            Level::Segments => ((on_rows.len() as f64 / 800.0).min(1.0), 0.0),
+        }
     }
 
     fn move_on_a_table(&mut self, wanted: [usize; CANDIDATES], units: f64) -> Result<()> {

@@ -1,7 +1,7 @@
 //! A third level for large cohorts: the data summed by the bins of a few variables.
 //!
-//! Making a table takes one trip over the data. After that, a move costs the same for a million
-//! subjects as for a few thousand.
+//! Making a table takes one trip over the data. After that, a move reads a few thousand cells,
+//! even for a million subjects.
 
 mod focus;
 mod keys;
