@@ -9,8 +9,8 @@ use crate::ranking::Outcomes;
 use crate::tree::Tree;
 use crate::units::Units;
 
-/// Units whose sums one task owns.
-const BLOCK: usize = 1024;
+/// Out-of-bag units whose detours are followed together.
+const WALKERS: usize = 512;
 
 /// A forest with its training data. One step is one tree.
 pub struct OutOfBag<'a> {
@@ -100,21 +100,15 @@ impl OutOfBag<'_> {
                 .into_par_iter()
                 .map(shuffle)
                 .collect::<Result<_>>()?;
-            let blocks = shifts.par_chunks_mut(BLOCK * variables).enumerate();
-            blocks.for_each(|(block, shifts)| {
+            // Few and long tasks, so that a deep tree stays in the cache while it is in use.
+            let length = self
+                .units
+                .count()
+                .div_ceil(2 * rayon::current_num_threads());
+            let tasks = shifts.par_chunks_mut(length * variables).enumerate();
+            tasks.for_each(|(task, shifts)| {
                 for (tree, (votes, donors)) in self.trees[batch.clone()].iter().zip(&shuffled) {
-                    let place = |block| {
-                        votes
-                            .members
-                            .partition_point(|&unit| (unit as usize) < block * BLOCK)
-                    };
-                    let own = place(block)..place(block + 1);
-                    let (members, risks) = (&votes.members[own.clone()], &votes.risks[own.clone()]);
-                    for (detour, leaf) in self.detours(tree, members, &donors[own]) {
-                        let row = members[detour.member as usize] as usize - block * BLOCK;
-                        shifts[row * variables + detour.variable as usize] +=
-                            tree.risk(leaf) - risks[detour.member as usize];
-                    }
+                    self.add_shifts(tree, votes, donors, task * length, shifts);
                 }
             });
             shuffled.iter().for_each(|(votes, _)| ballot.add(votes));
@@ -127,6 +121,34 @@ impl OutOfBag<'_> {
             Ok(intact - self.outcomes.concordance(&risks))
         };
         (0..variables).into_par_iter().map(fall).collect()
+    }
+
+    /// Adds what each variable's shuffle changes in the tree's votes to `shifts[unit][variable]`,
+    /// whose units start at `first`.
+    fn add_shifts(
+        &self,
+        tree: &Tree,
+        votes: &Votes,
+        donors: &[u32],
+        first: usize,
+        shifts: &mut [f32],
+    ) {
+        let variables = self.units.variables.len();
+        let place = |unit| {
+            votes
+                .members
+                .partition_point(|&member| (member as usize) < unit)
+        };
+        let end = place(first + shifts.len() / variables);
+        for start in (place(first)..end).step_by(WALKERS) {
+            let own = start..end.min(start + WALKERS);
+            let (members, risks) = (&votes.members[own.clone()], &votes.risks[own.clone()]);
+            for (detour, leaf) in self.detours(tree, members, &donors[own]) {
+                let row = members[detour.member as usize] as usize - first;
+                shifts[row * variables + detour.variable as usize] +=
+                    tree.risk(leaf) - risks[detour.member as usize];
+            }
+        }
     }
 
     /// The leaf that each member reaches with one variable taken from its donor, for the variables

@@ -1,6 +1,5 @@
 //! The best split of a node, from one histogram of residuals for each candidate variable.
 
-use std::hint::black_box;
 use std::ops::{Add, AddAssign, Sub};
 
 use rand::RngExt;
@@ -177,14 +176,7 @@ fn count_exactly<const N: usize>(
     assert!(columns.iter().all(|&column| column < units.variables.len()));
     let mut total = Tally::default();
     for (rows, residuals) in rows.chunks(BLOCK).zip(residuals.chunks(BLOCK)) {
-        if units.outgrow_cache() {
-            // Read first in a short loop, the rows' cache misses overlap.
-            let ends = |row: &Row| {
-                let bins = units.row(row.unit);
-                bins[0] ^ bins[bins.len() - 1]
-            };
-            black_box(rows.iter().map(ends).fold(0, u8::wrapping_add));
-        }
+        units.prefetch(rows.iter().map(|row| row.unit));
         for (row, &residual) in rows.iter().zip(residuals) {
             let (tally, bins) = (
                 Tally {

@@ -1,5 +1,6 @@
 //! What a tree sorts into leaves: subjects, or stretches of them with constant covariates.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -91,7 +92,8 @@ impl Units {
     }
 
     /// A copy of these units' bins, which belong to no subjects.
-    pub(crate) fn gathered(&self, units: impl Iterator<Item = u32>) -> Self {
+    pub(crate) fn gathered(&self, units: impl Iterator<Item = u32> + Clone) -> Self {
+        self.prefetch(units.clone());
         let mut bins = Vec::new();
         units.for_each(|unit| bins.extend_from_slice(self.row(unit)));
         Self {
@@ -114,8 +116,15 @@ impl Units {
         !self.begins.is_empty()
     }
 
-    pub(crate) fn outgrow_cache(&self) -> bool {
-        self.bins.len() > 1 << 20
+    /// Reads rows that have outgrown the cache in a short loop, in which their misses overlap.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, units: impl Iterator<Item = u32>) {
+        if self.bins.len() > 1 << 20 {
+            let ends = units
+                .map(|unit| self.row(unit))
+                .map(|bins| bins[0] ^ bins[bins.len() - 1]);
+            black_box(ends.fold(0, u8::wrapping_add));
+        }
     }
 
     pub(crate) fn of(&self, subjects: Range<usize>) -> Range<usize> {
