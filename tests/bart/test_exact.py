@@ -165,7 +165,7 @@ def exact_means(problem, link, count, sparse, scales):
     return np.concatenate(sums) / posterior.sum()
 
 
-def sampled_means(problem, link, count, sparse, scales):
+def sampled_means(problem, link, count, sparse, scales, runs):
     """[chain, statistic] in the order of `exact_means`, and the names."""
     posterior = fit_with_cuts(
         cohort(problem)[0],
@@ -177,7 +177,7 @@ def sampled_means(problem, link, count, sparse, scales):
         leaf_scale=scales,
         base=BASE,
         power=POWER,
-        chains=CHAINS,
+        chains=runs,
         warmup=1000,
         draws=DRAWS,
         thin=16,
@@ -191,13 +191,13 @@ def sampled_means(problem, link, count, sparse, scales):
         found[f"f^{power} at {cell}"] = f[:, index] ** power
     if count == 2:
         found |= {f"both trees, {name}": values.prod(axis=1) for name, values in shapes.items()}
-    return np.array([v.reshape(CHAINS, -1).mean(axis=1) for v in found.values()]).T, list(found)
+    return np.array([v.reshape(runs, -1).mean(axis=1) for v in found.values()]).T, list(found)
 
 
-def check(name, link, count, sparse, scales):
-    by_chain, names = sampled_means(PROBLEMS[name], link, count, sparse, scales)
+def check(name, link, count, sparse, scales, runs=CHAINS):
+    by_chain, names = sampled_means(PROBLEMS[name], link, count, sparse, scales, runs)
     exact = exact_means(PROBLEMS[name], link, count, sparse, scales)
-    assert_agrees(by_chain, exact, names, rare=2 / (CHAINS * DRAWS))
+    assert_agrees(by_chain, exact, names, rare=2 / (runs * DRAWS))
 
 
 @pytest.mark.parametrize("link", LINKS)
@@ -239,4 +239,4 @@ def test_two_trees(name, sparse, scales, link):
 )
 def test_moves_on_tables(name, count, sparse, scales, link):
     with mock.patch.object(chains, "table_units", return_value=0):
-        check(name, link, count, sparse, scales)
+        check(name, link, count, sparse, scales, runs=2 * CHAINS)

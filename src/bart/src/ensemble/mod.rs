@@ -27,9 +27,19 @@ pub struct Prior {
 
 /// The data at one level, as the trees see it.
 pub trait Surface {
+    /// Whether a proposal that comes to nothing is worth a pass, to draw new leaves.
+    const REFRESHES: bool = true;
+
+    /// Whether a rule on this variable can be added, removed or moved here.
+    fn frees(&self, _variable: u16) -> bool {
+        true
+    }
+
     /// Whether a move between these trees is made here. It must not depend on their order, which
     /// keeps each level's chain reversible.
-    fn handles(&self, old: &Tree, new: &Tree) -> bool;
+    fn handles(&self, _old: &Tree, _new: &Tree) -> bool {
+        true
+    }
 
     /// Applies `changes` to the cells of the last call, then tallies the cells of `splits`.
     fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally];
@@ -131,16 +141,17 @@ impl Ensemble {
     }
 
     /// Returns the tree's new pace.
-    fn update_tree(
+    fn update_tree<S: Surface>(
         &mut self,
         index: usize,
         pace: f64,
-        surface: &mut impl Surface,
+        surface: &mut S,
         random: &mut Stream,
     ) -> f64 {
         let (old, backfit, path) = (&mut self.trees[index], &mut self.backfit, &mut self.path);
         let new = &mut backfit.proposed;
-        let proposal = propose(old, new, &self.tree_prior, path, random);
+        let is_free = |variable| surface.frees(variable);
+        let proposal = propose(old, new, (&self.tree_prior, is_free), path, random);
         if !surface.handles(old, if proposal.is_some() { new } else { old }) {
             return pace;
         }
@@ -159,7 +170,7 @@ impl Ensemble {
             if backfit.redraw_leaves(old, moves, prior, random) && moves {
                 return new_pace;
             }
-        } else if surface.handles(old, old) {
+        } else if S::REFRESHES && surface.handles(old, old) {
             backfit.refresh(old, prior, surface, random);
         }
         pace

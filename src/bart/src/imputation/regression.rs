@@ -9,7 +9,7 @@ use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field};
 use crate::layout::{Block, Level};
 use crate::simd::{Uniforms, Word, flat, flat_mut, vectorized};
-use crate::trees::{Domain, Family, Split, Tally, Tree};
+use crate::trees::{Domain, Family, Split, Tally};
 
 /// σ² ~ νλ/χ²(ν), with nine tenths of the prior below the outcome's variance.
 const NOISE_DEGREES: f64 = 3.0;
@@ -36,10 +36,6 @@ struct Residuals<'a> {
 }
 
 impl Surface for Residuals<'_> {
-    fn handles(&self, _: &Tree, _: &Tree) -> bool {
-        true
-    }
-
     fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
         self.field.update_and_tally(
             (self.block, Level::Segments),

@@ -15,11 +15,13 @@ use crate::table::{Focus, MOST_CELLS};
 /// A table's cells are at most this many times the root of the level's units.
 const CELLS_BY_ROOT: f64 = 5.0;
 /// A table's moves together cost as much as this many direct ones.
-const PASSES_WORTH: f64 = 30.0;
+const PASSES_WORTH: f64 = 18.0;
 /// Variables that are drawn for a table. Those that do not fit are passed over.
 const CANDIDATES: usize = 6;
 /// The cost of a move beside its pass over the data, as the units that the pass would cover.
 const MOVE_UNITS: f64 = 4000.0;
+/// Levels and scales cost about half a sweep, so on a table they wait for this many sweeps' visits.
+const SWEEPS_BETWEEN_SCALES: usize = 4;
 
 pub struct Sweep<'a, 'design> {
     pub ensemble: &'a mut Ensemble,
@@ -76,7 +78,7 @@ impl Sweep<'_, '_> {
             return Ok(());
         };
         // Segments have their turn several times a sweep.
-        let rate = if level == Level::Rows { 4.0 } else { 1.2 };
+        let rate = if level == Level::Rows { 6.0 } else { 1.8 };
         let tables = (rate * own.total_weight()).max(least_tables);
         for _ in 0..(tables + self.random.random::<f64>()) as usize {
             let wanted =
@@ -117,10 +119,12 @@ impl Sweep<'_, '_> {
             .sum();
         let cost = (handled + 0.15) * (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
         let moves = PASSES_WORTH * units / cost;
-        for pass in 1..=(moves / focus.trees.len().max(1) as f64).ceil() as usize {
+        let covered = focus.trees.len().max(1);
+        let scales_every = SWEEPS_BETWEEN_SCALES * ensemble.trees.len() / covered;
+        for pass in 1..=(moves / covered as f64).ceil() as usize {
             let trees = focus.trees.iter().copied();
             ensemble.sweep_over(trees, 1.0, &mut table, self.random, self.monitor)?;
-            if pass % 4 == 0 {
+            if pass % scales_every == 0 {
                 ensemble.update_levels_and_scales(self.random);
             }
         }

@@ -177,31 +177,10 @@ impl<'a> Workspace<'a> {
         self.level == Level::Rows || !self.design.on_rows[variable]
     }
 
-    /// Sums are made in a fixed number of runs of blocks, whatever the number of threads.
-    pub fn tabulate<'f>(&mut self, focus: &'f Focus) -> Table<'f> {
-        let (level, length) = (self.level, self.blocks.len().div_ceil(RUNS).max(1));
-        let tally = |(data, states): (&[TrainingBlock], &mut [BlockState])| {
-            let mut cells = vec![Tally::default(); focus.cells()];
-            for (data, state) in data.iter().zip(states) {
-                let (keys, values) = state.keyed(level);
-                keys.tally(focus, (&data.block, level), values, &mut cells);
-            }
-            cells
-        };
-        let runs = self
-            .design
-            .blocks
-            .par_chunks(length)
-            .zip(self.blocks.par_chunks_mut(length));
-        let runs: Vec<_> = runs.map(tally).collect();
-        let cells = runs.into_iter().reduce(|mut totals, run| {
-            totals
-                .iter_mut()
-                .zip(run)
-                .for_each(|(total, cell)| *total += cell);
-            totals
-        });
-        Table::new(focus, self.design.domains.len(), &cells.unwrap_or_default())
+    pub fn tabulate(&mut self, focus: &Focus) -> Table {
+        let blocks = (&self.design.blocks[..], &mut self.blocks[..]);
+        let cells = tally_cells(focus, self.level, blocks, RUNS);
+        Table::new(focus, self.design.domains.len(), &cells)
     }
 
     /// Carries a table's changes back to the current level.
@@ -227,6 +206,36 @@ impl<'a> Workspace<'a> {
             false => Action::Add,
         }
     }
+}
+
+/// Halves the blocks into a fixed number of runs, so that sums do not depend on the threads.
+fn tally_cells(
+    focus: &Focus,
+    level: Level,
+    (data, states): (&[TrainingBlock], &mut [BlockState]),
+    runs: usize,
+) -> Vec<Tally> {
+    if runs > 1 && data.len() > 1 {
+        let (data, states) = (
+            data.split_at(data.len() / 2),
+            states.split_at_mut(data.len() / 2),
+        );
+        let (mut totals, later) = rayon::join(
+            || tally_cells(focus, level, (data.0, states.0), runs / 2),
+            || tally_cells(focus, level, (data.1, states.1), runs / 2),
+        );
+        totals
+            .iter_mut()
+            .zip(later)
+            .for_each(|(total, cell)| *total += cell);
+        return totals;
+    }
+    let mut cells = vec![Tally::default(); focus.cells()];
+    for (data, state) in data.iter().zip(states) {
+        let (keys, values) = state.keyed(level);
+        keys.tally(focus, (&data.block, level), values, &mut cells);
+    }
+    cells
 }
 
 impl Surface for Workspace<'_> {

@@ -130,11 +130,11 @@ impl Focus {
             .map(|axis| axis.variable)
     }
 
-    fn is_free(&self, variable: usize) -> bool {
+    pub fn is_free(&self, variable: usize) -> bool {
         self.free_variables().any(|free| free == variable)
     }
 
-    pub fn fixed_rules(&self, tree: &Tree) -> impl Iterator<Item = Rule> {
+    fn fixed_rules(&self, tree: &Tree) -> impl Iterator<Item = Rule> {
         tree.rules()
             .filter(|rule| !self.is_free(rule.variable.into()))
     }

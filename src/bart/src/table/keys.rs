@@ -2,7 +2,7 @@
 
 use super::focus::{Axis, Focus};
 use crate::layout::{Block, Counts, Level, Units};
-use crate::simd::{WORD, Word, flat, vectorized};
+use crate::simd::{WORD, Word, vectorized};
 use crate::trees::Tally;
 
 pub const MOST_CELLS: usize = 1 << u16::BITS;
@@ -30,25 +30,20 @@ impl Keys {
             self.copy_to_rows(block);
             add_axes(&mut self.rows, focus, &block.rows);
         }
-        let keys = self.at(block, level);
-        for (&key, &value) in keys.iter().zip(flat(values)) {
-            cells[usize::from(key)].sum += f64::from(value);
-        }
-        match &block.units(level).counts {
-            Counts::Flags(flags) => {
-                for (keys, &(mut flags)) in keys.chunks(WORD).zip(flags) {
-                    while flags != 0 {
-                        cells[usize::from(keys[flags.trailing_zeros() as usize])].count += 1.0;
-                        flags &= flags - 1;
-                    }
-                }
+        let words = self.at(block, level).chunks(WORD).zip(values).enumerate();
+        vectorized!(|_| for (word, (keys, values)) in words {
+            let mut tallies = [Tally::default(); WORD];
+            for lane in 0..WORD {
+                tallies[lane].sum = values.0[lane].into();
+                tallies[lane].count = match &block.units(level).counts {
+                    Counts::Flags(flags) => f64::from((flags[word] >> lane & 1) as u8),
+                    Counts::Numbers(numbers) => numbers[word].0[lane].into(),
+                };
             }
-            Counts::Numbers(numbers) => {
-                for (&key, &number) in keys.iter().zip(flat(numbers)) {
-                    cells[usize::from(key)].count += f64::from(number);
-                }
+            for (&key, tally) in keys.iter().zip(tallies) {
+                cells[usize::from(key)] += tally;
             }
-        }
+        });
     }
 
     /// Multiplies each unit by the factor of the cell that it was last tallied in.

@@ -13,19 +13,21 @@ use crate::ensemble::Surface;
 use crate::kernel::{Action, Field};
 use crate::layout::{Block, Counts, Level};
 use crate::simd::{WORD, Word, flat};
-use crate::trees::{Split, Tally, Tree};
+use crate::trees::{Split, Tally};
 
 /// The cells of a focus that hold any data.
-pub struct Table<'a> {
-    focus: &'a Focus,
+pub struct Table {
+    cells: usize,
+    /// By variable.
+    free: Vec<bool>,
     block: Block,
     field: Field,
     /// Each one's number among all cells, and its first value.
     origins: Vec<(usize, f32)>,
 }
 
-impl<'a> Table<'a> {
-    pub fn new(focus: &'a Focus, variables: usize, cells: &[Tally]) -> Self {
+impl Table {
+    pub fn new(focus: &Focus, variables: usize, cells: &[Tally]) -> Self {
         let filled = cells
             .iter()
             .enumerate()
@@ -52,7 +54,10 @@ impl<'a> Table<'a> {
         let mut field = Field::new(units);
         field.values = Word::pack(origins.iter().map(|&(_, value)| value));
         Self {
-            focus,
+            cells: cells.len(),
+            free: (0..variables)
+                .map(|variable| focus.is_free(variable))
+                .collect(),
             block,
             field,
             origins,
@@ -65,7 +70,7 @@ impl<'a> Table<'a> {
 
     /// What the moves have multiplied each cell by.
     pub fn factors(&self) -> Vec<f32> {
-        let mut factors = vec![1.0; self.focus.cells()];
+        let mut factors = vec![1.0; self.cells];
         for (&(number, first), now) in self.origins.iter().zip(flat(&self.field.values)) {
             factors[number] = now / (first + f32::MIN_POSITIVE);
         }
@@ -73,9 +78,11 @@ impl<'a> Table<'a> {
     }
 }
 
-impl Surface for Table<'_> {
-    fn handles(&self, old: &Tree, new: &Tree) -> bool {
-        self.focus.fixed_rules(old).eq(self.focus.fixed_rules(new))
+impl Surface for Table {
+    const REFRESHES: bool = false;
+
+    fn frees(&self, variable: u16) -> bool {
+        self.free[usize::from(variable)]
     }
 
     fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {

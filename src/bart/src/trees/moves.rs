@@ -67,11 +67,12 @@ fn growth_odds(small: &Tree, large: &Tree) -> f64 {
     PRUNE * small.leaves() as f64 / (grow_chance(small) * f64::from(twigs(large).count_ones()))
 }
 
-/// Writes a neighbour of `old` to `new`, unless the chosen move is impossible.
+/// Writes a neighbour of `old` to `new`, unless the chosen move is impossible or would touch a
+/// rule on a variable that is not free.
 pub fn propose(
     old: &Tree,
     new: &mut Tree,
-    prior: &TreePrior,
+    (prior, is_free): (&TreePrior, impl Fn(u16) -> bool),
     path: &mut Path,
     random: &mut Stream,
 ) -> Option<Proposal> {
@@ -88,14 +89,25 @@ pub fn propose(
         ),
     };
     let node = pick(candidates, random)?;
+    let present = old.nodes[node];
+    if !present.is_leaf() && !is_free(present.rule.variable) {
+        return None;
+    }
     path.move_to(old, node);
+    let rule = match kind {
+        Kind::Grow if old.leaves() == MAX_LEAVES => return None,
+        Kind::Grow | Kind::Change => {
+            let variable = prior.weights.draw(path, random)?;
+            is_free(variable).then(|| path.draw_rule(variable, random))?
+        }
+        Kind::Prune => present.rule,
+        Kind::Nudge => nudged(present.rule, random)?,
+    };
     new.copy_from(old);
     match kind {
-        Kind::Grow if old.leaves() == MAX_LEAVES => return None,
-        Kind::Grow => new.grow(node, prior.draw_rule(path, random)?),
+        Kind::Grow => new.grow(node, rule),
         Kind::Prune => new.prune(node),
-        Kind::Change => new.nodes[node].rule = prior.draw_rule(path, random)?,
-        Kind::Nudge => new.nodes[node].rule = nudged(old.nodes[node].rule, random)?,
+        Kind::Change | Kind::Nudge => new.nodes[node].rule = rule,
     }
     Some(Proposal { node, kind })
 }

@@ -1,6 +1,6 @@
 //! The prior on a tree's shape and rules (Chipman, George and McCulloch 2010).
 
-use recurtrees_core::{Rule, Stream};
+use recurtrees_core::Rule;
 
 use super::tree::MAX_LEAVES;
 use super::{Path, Tree, VariableWeights};
@@ -19,11 +19,6 @@ impl TreePrior {
             split_chances,
             weights,
         }
-    }
-
-    pub fn draw_rule(&self, path: &Path, random: &mut Stream) -> Option<Rule> {
-        let variable = self.weights.draw(path, random)?;
-        Some(path.draw_rule(variable, random))
     }
 
     fn rule_chance(&self, path: &Path, rule: Rule) -> f64 {
