@@ -119,11 +119,14 @@ impl Units {
     /// Reads rows that have outgrown the cache in a short loop, in which their misses overlap.
     #[inline(always)]
     pub(crate) fn prefetch(&self, units: impl Iterator<Item = u32>) {
+        const CACHE_LINE: usize = 64;
         if self.bins.len() > 1 << 20 {
-            let ends = units
-                .map(|unit| self.row(unit))
-                .map(|bins| bins[0] ^ bins[bins.len() - 1]);
-            black_box(ends.fold(0, u8::wrapping_add));
+            let lines = |unit| {
+                let bins = self.row(unit);
+                let starts = bins.iter().step_by(CACHE_LINE);
+                starts.fold(bins[bins.len() - 1], |all, bin| all ^ bin)
+            };
+            black_box(units.map(lines).fold(0, u8::wrapping_add));
         }
     }
 
