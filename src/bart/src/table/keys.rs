@@ -33,9 +33,9 @@ impl Keys {
         let words = self.at(block, level).chunks(WORD).zip(values).enumerate();
         vectorized!(|_| for (word, (keys, values)) in words {
             let mut tallies = [Tally::default(); WORD];
-            for lane in 0..WORD {
-                tallies[lane].sum = values.0[lane].into();
-                tallies[lane].count = match &block.units(level).counts {
+            for (lane, tally) in tallies.iter_mut().enumerate() {
+                tally.sum = values.0[lane].into();
+                tally.count = match &block.units(level).counts {
                     Counts::Flags(flags) => f64::from((flags[word] >> lane & 1) as u8),
                     Counts::Numbers(numbers) => numbers[word].0[lane].into(),
                 };
