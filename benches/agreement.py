@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 import recurtrees as rt
 from peers import MONTH, RUNNERS, Run, exported, final_intensity, sample_peer
-from recurtrees import convergence
+from recurtrees._stats import convergence
 from runners import plain_bart
 from scipy import special
 

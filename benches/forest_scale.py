@@ -10,8 +10,8 @@ import time
 import numpy as np
 import polars as pl
 import recurtrees as rt
+from recurtrees._runtime.execution import thread_count
 from recurtrees.forest.growth import bytes_needed
-from recurtrees.runtime import thread_count
 
 DAYS = 1826
 

@@ -29,7 +29,7 @@ import diabetes
 import numpy as np
 import polars as pl
 import recurtrees as rt
-from recurtrees import convergence
+from recurtrees._stats import convergence
 
 RUNNERS = Path(__file__).parent / "runners"
 R, PYTHON = ["Rscript", RUNNERS / "sample.R"], [sys.executable, RUNNERS / "sample.py"]
@@ -91,7 +91,7 @@ def final_intensity(fit, data):
 
 
 def sample_ours(data, settings):
-    warnings.simplefilter("ignore", rt.errors.ConvergenceWarning)
+    warnings.simplefilter("ignore", rt.ConvergenceWarning)
     fit = rt.fit_bart(data, threads=1, progress=False, **settings)
     return fit.sampling_seconds, final_intensity(fit, data)
 

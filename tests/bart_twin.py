@@ -195,7 +195,7 @@ def simulate(posterior, stays, covariates, start, horizon, history=(0, 0, None),
     event_risk[..., 1] = 0
     bound = (event_risk + death_risk).max(axis=(2, 3, 4))
 
-    lengths, masses = stays["length"].to_numpy(), -np.diff(stays["longer"], prepend=1)
+    lengths, masses = stays.lengths, -np.diff(stays.longer, prepend=1)
     draw = np.arange(shape[0]).repeat(paths)
     now, last, count = (np.full(len(draw), x) for x in (start + 0.0, history[0] + 0.0, history[1]))
     discharge, dead, found = np.zeros(len(draw)), np.zeros(len(draw), bool), []

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 def quietly(build, *args, **named):
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rt.errors.DataWarning)
+        warnings.simplefilter("ignore", rt.DataWarning)
         return build(*args, **named)
 
 

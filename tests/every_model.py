@@ -6,7 +6,7 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 import recurtrees as rt
-from recurtrees.errors import ConvergenceWarning
+from recurtrees._base.errors import ConvergenceWarning
 
 TIMES = [30, 90, 180]
 COVARIATES = ["age", "ward", "smoker"]

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 from recurtrees.bart.layout import cohort_arrays, plan_layout
-from recurtrees.data.encoding import learn_variables
+from recurtrees.features.binning import learn_variables
 
 HISTORY = ["start", "since_event", "prior_events"]
 HIGHEST_CHANCE = 0.995

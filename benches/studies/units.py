@@ -7,7 +7,7 @@ import warnings
 from pathlib import Path
 
 import polars as pl
-from recurtrees.errors import ConvergenceWarning
+from recurtrees._base.errors import ConvergenceWarning
 from tqdm import tqdm
 
 ROOT = Path(__file__).resolve().parents[2]

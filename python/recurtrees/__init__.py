@@ -1,24 +1,30 @@
 """Tree ensembles for recurrent events."""
 
 from recurtrees import datasets, ehr, plot, simulate, testing
+from recurtrees._base.errors import ConvergenceWarning, DataError, DataWarning
 from recurtrees.bart.fitting import fit_bart
 from recurtrees.bart.model import BartFit
-from recurtrees.cox import CoxFit, fit_cox
+from recurtrees.bart.record import BART
+from recurtrees.cox.fitting import fit_cox
+from recurtrees.cox.model import CoxFit
+from recurtrees.cox.record import COX
 from recurtrees.data.event_data import EventData
-from recurtrees.data.from_events import from_events
-from recurtrees.data.from_intervals import from_intervals
-from recurtrees.errors import ConvergenceWarning, DataError, DataWarning
+from recurtrees.data.read.from_events import from_events
+from recurtrees.data.read.from_intervals import from_intervals
 from recurtrees.evaluation.calibration import calibration
 from recurtrees.evaluation.cross_validation import cross_validate
 from recurtrees.evaluation.interval_level import calibrate_level
 from recurtrees.evaluation.scores import evaluate
+from recurtrees.fits.profiles import Profile
 from recurtrees.forest.growth import fit_forest
 from recurtrees.forest.model import ForestFit
+from recurtrees.forest.record import FOREST
 from recurtrees.forest.tuning import tune_forest
-from recurtrees.imputation import impute
-from recurtrees.mean_function import mcf, mcf_test
-from recurtrees.profiles import Profile
-from recurtrees.storage import load
+from recurtrees.imputation.tables import impute
+from recurtrees.mean_function.curves import mcf, mcf_test
+from recurtrees.storage.models import load, register
+
+register(bart=BART, cox=COX, forest=FOREST)
 
 __all__ = [
     "BartFit",

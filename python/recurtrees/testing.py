@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import polars as pl
 
 from recurtrees.data.event_data import EventData
-from recurtrees.data.from_events import from_events
+from recurtrees.data.read.from_events import from_events
 
 if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy

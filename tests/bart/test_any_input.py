@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from recurtrees import testing
 
-pytestmark = pytest.mark.filterwarnings("ignore::recurtrees.errors.DataWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::recurtrees._base.errors.DataWarning")
 SHORT = {"trees": 4, "chains": 2, "warmup": 30, "draws": 4, "thin": 1, "segment_passes": 1}
 NOT_SETTINGS = {"checkpoint", "progress"}
 ODD = [None, -1, 0, 1, 0.5, 1e-300, 1e15, 1e300, np.nan, np.inf, "a", [], [3, 1], {}, {1: 0}, True]

@@ -8,7 +8,7 @@ import pytest
 import recurtrees as rt
 from bart_twin import cohort, covariates_at, daily_rows, fitted, simulate
 from polars.testing import assert_frame_equal
-from recurtrees.bart.stays import stay_distribution
+from recurtrees.data.stay_lengths import StayLengths
 
 LINKS = ["ticks", "continuous", "probit", "logit"]
 assert_same = partial(assert_frame_equal, check_exact=True)
@@ -139,6 +139,6 @@ def test_stay_lengths_are_kaplan_meier_estimates():
     subjects = pl.DataFrame({"id": range(4), "exit": [30, 30, 13, 12], "died": [0, 0, 0, 1]})
     stays = [(0, 5, 5), (0, 9, 10), (1, 3, 7), (1, 10, 16), (2, 10, 19), (3, 10, 12)]
     stays = pl.DataFrame(stays, ["id", "time", "until"], orient="row")
-    found = stay_distribution(rt.from_events(subjects, stays, death="died", until="until"))
-    assert found["length"].to_list() == [0, 1, 2, 3, 4, 6]
-    assert found["longer"].to_list() == pytest.approx([5 / 6, 4 / 6, 4 / 6, 4 / 6, 2 / 6, 0])
+    found = StayLengths.after_events(rt.from_events(subjects, stays, death="died", until="until"))
+    assert found.lengths.tolist() == [0, 1, 2, 3, 4, 6]
+    assert found.longer.tolist() == pytest.approx([5 / 6, 4 / 6, 4 / 6, 4 / 6, 2 / 6, 0])

@@ -15,9 +15,10 @@ import pytest
 import recurtrees as rt
 from bart_trees import LINKS, quiet_fit
 from bart_twin import cohort, daily_rows, fitted
-from recurtrees import memory, storage
+from recurtrees._runtime import memory
 from recurtrees.bart import chains, diagnostics, fitting
 from recurtrees.bart.settings import Schedule
+from recurtrees.storage import container
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
 IMPUTING = [{"missing": "impute"}, {"missing": "impute_periods"}]
@@ -73,14 +74,14 @@ def test_tables_keep_the_rows_in_step_with_the_trees_on_any_threads(model, monke
 @pytest.mark.parametrize("saves", [1, 2, 4, 8])
 def test_an_interrupted_fit_resumes_to_the_same_draws(saves, model, tmp_path, monkeypatch):
     fit = partial(quiet_fit, cohort(), **SHORT, **model)
-    path, write, written = tmp_path / "fit.checkpoint", storage.write, []
+    path, write, written = tmp_path / "fit.checkpoint", container.write, []
 
     def write_then_interrupt(*arguments):
         written.append(write(*arguments))
         if len(written) == saves:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(storage, "write", write_then_interrupt)
+    monkeypatch.setattr(container, "write", write_then_interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit(checkpoint=path)
     resumed = fit(checkpoint=path, threads=1)
@@ -220,7 +221,7 @@ def test_an_extended_run_keeps_its_trees_and_traces_in_step(doubled_twice):
 
 @pytest.mark.parametrize("missing", ["split", "impute"])
 def test_an_extended_run_resumes_from_any_checkpoint(doubled_twice, missing, tmp_path, monkeypatch):
-    write, copies = storage.write, []
+    write, copies = container.write, []
 
     def write_and_copy(path, *arguments):
         write(path, *arguments)
@@ -228,7 +229,7 @@ def test_an_extended_run_resumes_from_any_checkpoint(doubled_twice, missing, tmp
 
     whole = doubled_twice(missing=missing)
     with monkeypatch.context() as patch:
-        patch.setattr(storage, "write", write_and_copy)
+        patch.setattr(container, "write", write_and_copy)
         assert_same_draws(doubled_twice(missing=missing, checkpoint=tmp_path / "first"), whole)
     for copy in copies[::-2]:
         (tmp_path / "copy").write_bytes(copy)

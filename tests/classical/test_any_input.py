@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 pytestmark = [
-    pytest.mark.filterwarnings("ignore::recurtrees.errors.DataWarning"),
+    pytest.mark.filterwarnings("ignore::recurtrees._base.errors.DataWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
 MODELS = ["ag", "pwp_total", "pwp_gap", "wlw"]

@@ -8,7 +8,7 @@ from classical_cohorts import cohorts, quietly, steady, with_gaps, with_stays
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from recurtrees.errors import DataWarning
+from recurtrees._base.errors import DataWarning
 
 INTENSITY_MODELS = ["ag", "pwp_total", "pwp_gap"]
 

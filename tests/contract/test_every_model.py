@@ -24,10 +24,10 @@ from every_model import (
     predictions,
 )
 from polars.testing import assert_frame_equal
-from recurtrees.errors import DataWarning
+from recurtrees._base.errors import DataWarning
 from workers import exit_once, run_then
 
-pytestmark = pytest.mark.filterwarnings("ignore::recurtrees.errors.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::recurtrees._base.errors.ConvergenceWarning")
 assert_same = partial(assert_frame_equal, check_exact=True)
 
 

@@ -9,7 +9,7 @@ import recurtrees as rt
 from every_model import FITTERS
 from polars.testing import assert_frame_equal
 
-pytestmark = pytest.mark.filterwarnings("ignore::recurtrees.errors.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::recurtrees._base.errors.ConvergenceWarning")
 
 NEW = pl.DataFrame(
     {

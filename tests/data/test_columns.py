@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from polars.testing.parametric import series
 from recurtrees import testing
-from recurtrees.data.coerce import as_event_data
-from recurtrees.data.columns import covariate_values, match_training
+from recurtrees._tables.columns import covariate_values, match_training
+from recurtrees.data.read.coerce import as_event_data
 
 CLEAN = pl.DataFrame({"id": [1, 2, 3], "start": 0, "stop": [30, 40, 50], "event": [1, 0, 1]})
 
@@ -191,7 +191,7 @@ def assert_sound(data):
     assert data.person_periods().collect()["event"].sum() == rows["event"].sum()
 
 
-@pytest.mark.filterwarnings("ignore::recurtrees.errors.DataWarning")
+@pytest.mark.filterwarnings("ignore::recurtrees._base.errors.DataWarning")
 @settings(max_examples=200)
 @given(st.data(), st.integers(0, 3))
 def test_any_frame_gives_a_sound_result_or_a_data_error(source, which):

@@ -7,8 +7,8 @@ import recurtrees as rt
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
-from recurtrees.data.encoding import MISSING, encode, learn_variable, learn_variables
-from recurtrees.runtime import THREADED_ROWS
+from recurtrees._runtime.execution import THREADED_ROWS
+from recurtrees.features.binning import MISSING, encode, learn_variable, learn_variables
 
 
 def plain_cuts(values, most, spacing):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import recurtrees as rt
 from polars.testing import assert_frame_equal
-from recurtrees.errors import DataWarning
+from recurtrees._base.errors import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
 DAY = date(2020, 1, 1)

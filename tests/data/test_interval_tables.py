@@ -8,7 +8,7 @@ import recurtrees as rt
 from hypothesis import given
 from polars.testing import assert_frame_equal
 from recurtrees import testing
-from recurtrees.errors import DataWarning
+from recurtrees._base.errors import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 

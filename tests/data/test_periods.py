@@ -39,7 +39,7 @@ def day_by_day(subjects, events):
                 last, count = day, count + 1
 
 
-@pytest.mark.filterwarnings("ignore::recurtrees.errors.DataWarning")
+@pytest.mark.filterwarnings("ignore::recurtrees._base.errors.DataWarning")
 @settings(max_examples=120)
 @given(testing.event_tables(untidy=True))
 def test_the_risk_set_equals_a_day_by_day_twin(tables):

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from recurtrees.data.timeline import count_before, keys_of, sorted_rows
+from recurtrees._base.sorted_keys import count_before, keys_of, sorted_rows
 
 small = st.integers(-3, 3)
 

@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from recurtrees.data.encoding import learn_variables
-from recurtrees.effects import Effects
+from recurtrees.features.binning import learn_variables
+from recurtrees.fits.effects import Effects
 
 SLOPES = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
 

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 from recurtrees import ehr, testing
-from recurtrees.errors import DataWarning
+from recurtrees._base.errors import DataWarning
 
 
 def builders(table, first, last):

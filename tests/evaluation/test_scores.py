@@ -39,7 +39,7 @@ def true_chance(x):
 TRUTH = Known(true_mean, true_chance)
 SHORT_BART = partial(rt.fit_bart, trees=10, chains=1, warmup=50, draws=50, thin=1)
 
-pytestmark = pytest.mark.filterwarnings("ignore::recurtrees.errors.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::recurtrees._base.errors.ConvergenceWarning")
 
 
 @given(st.lists(st.tuples(*[st.sampled_from([-0.0, 0.0, 1.0, 2.5, 1e300])] * 2), max_size=40))

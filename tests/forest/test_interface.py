@@ -141,7 +141,7 @@ def test_data_without_events_is_refused():
 
 
 def test_a_forest_that_cannot_fit_is_refused_before_it_grows(data, monkeypatch):
-    monkeypatch.setattr("recurtrees.memory.available", lambda: 10**8)
+    monkeypatch.setattr("recurtrees._runtime.memory.available", lambda: 10**8)
     with pytest.raises(rt.DataError, match="Lower `trees`"):
         rt.fit_forest(data, trees=100_000)
 

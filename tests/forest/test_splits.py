@@ -8,8 +8,8 @@ from forest_twin import cohorts, ghosh_lin_rises, memberships, nodes, processes,
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from recurtrees import _native
+from recurtrees._runtime.execution import job
 from recurtrees.forest.growth import prepare
-from recurtrees.runtime import job
 
 
 def residuals(data):

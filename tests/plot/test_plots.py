@@ -9,7 +9,7 @@ import pytest
 import recurtrees as rt
 from every_model import cohort, fit, fitted
 from matplotlib import pyplot
-from recurtrees import convergence
+from recurtrees._stats import convergence
 
 matplotlib.use("agg")
 

@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from hypothesis import given
 from hypothesis import strategies as st
-from recurtrees import convergence
+from recurtrees._stats import convergence
 
 pytestmark = pytest.mark.filterwarnings("error")
 

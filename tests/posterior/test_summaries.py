@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from recurtrees.summaries import summary_frame
+from recurtrees._stats.summaries import summary_frame
 
 KEYS = pl.DataFrame({"id": ["a", "b", "c"]})
 

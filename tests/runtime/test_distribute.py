@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import recurtrees as rt
 from clusters import dask_client, process_pool
-from recurtrees import distribute
-from recurtrees.distribute import keeping, map_tasks
+from recurtrees._runtime import distribute
+from recurtrees._runtime.distribute import keeping, map_tasks
 from workers import Witness, aligned, fail, square, square_or_exit
 
 TASKS = range(8)

@@ -1,6 +1,6 @@
 import pytest
 import recurtrees as rt
-from recurtrees import memory
+from recurtrees._runtime import memory
 
 
 def test_a_job_too_large_is_refused_with_advice(monkeypatch):

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 import recurtrees as rt
 from polars.testing import assert_frame_equal
-from recurtrees.errors import DataWarning
+from recurtrees._base.errors import DataWarning
 
 SCORE, COUNT = pl.col("x1") + 1.5 * pl.col("x11"), pl.col("prior_events")
 

@@ -14,8 +14,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from polars.testing import assert_frame_equal
-from recurtrees import storage
-from recurtrees.data.encoding import Variable
+from recurtrees.features.binning import Variable
+from recurtrees.features.record import VARIABLE
+from recurtrees.storage import container
 
 plain_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary(),
@@ -32,20 +33,20 @@ def scratch(tmp_path_factory):
 @pytest.fixture
 def saved(tmp_path):
     path = tmp_path / "value.rt"
-    storage.write(path, "checkpoint", {"draws": np.arange(5.0), "state": b"abc"})
+    container.write(path, "checkpoint", {"draws": np.arange(5.0), "state": b"abc"})
     return path
 
 
 def round_trip(path, value):
-    storage.write(path, "checkpoint", value)
-    return storage.read(path, "checkpoint")
+    container.write(path, "checkpoint", value)
+    return container.read(path, "checkpoint").record
 
 
 def write_description(path, value):
     """A well-formed file around any description."""
     description = json.dumps({"kind": "model", "value": value}).encode()
-    size = storage.HEADER.size + len(description) + storage.CHECKSUM_BYTES
-    body = storage.HEADER.pack(storage.MAGIC, 1, len(description), size) + description
+    size = container.HEADER.size + len(description) + container.CHECKSUM_BYTES
+    body = container.HEADER.pack(container.MAGIC, 1, len(description), size) + description
     path.write_bytes(body + hashlib.sha256(body).digest())
 
 
@@ -73,7 +74,8 @@ def test_frames_and_listed_classes_come_back(scratch):
         {"term": ["é", None], "arm": pl.Series(["b", "a"], dtype=pl.Enum(["b", "a"]))}
     )
     variable = Variable("age", np.array([0.5]), None, np.True_, np.int64(1))
-    restored_frame, restored = round_trip(scratch, (frame, variable))
+    restored_frame, restored = round_trip(scratch, (frame, VARIABLE.write(variable)))
+    restored = VARIABLE.read(restored)
     assert_frame_equal(restored_frame, frame)
     assert type(restored) is Variable
     assert (restored.cuts.tolist(), restored.has_missing, restored.typical) == ([0.5], True, 1)
@@ -88,7 +90,7 @@ class Unlisted:
 def test_other_values_are_refused_and_the_earlier_file_stays(saved, value):
     before = saved.read_bytes()
     with pytest.raises(TypeError, match="cannot be saved"):
-        storage.write(saved, "checkpoint", value)
+        container.write(saved, "checkpoint", value)
     assert saved.read_bytes() == before
 
 
@@ -97,7 +99,7 @@ def test_every_truncation_is_named(saved):
     for length in range(len(whole)):
         saved.write_bytes(whole[:length])
         with pytest.raises(rt.DataError, match="is truncated"):
-            storage.read(saved, "checkpoint")
+            container.read(saved, "checkpoint")
 
 
 def test_every_altered_byte_is_noticed(saved):
@@ -106,16 +108,16 @@ def test_every_altered_byte_is_noticed(saved):
         altered = bytearray(whole + b"\0")
         altered[position] ^= 1
         saved.write_bytes(altered[: max(len(whole), position + 1)])
-        cause = "was altered" if position >= storage.HEADER.size else "value.rt"
+        cause = "was altered" if position >= container.HEADER.size else "value.rt"
         with pytest.raises(rt.DataError, match=cause):
-            storage.read(saved, "checkpoint")
+            container.read(saved, "checkpoint")
 
 
 def test_a_newer_format_asks_for_an_upgrade(saved, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(storage, "FORMAT", 2)
-        storage.write(saved, "model", None)
-    with pytest.raises(rt.DataError, match=r"format 2.*Upgrade"):
+        later.setattr(container, "FORMAT", 3)
+        container.write(saved, "model", None)
+    with pytest.raises(rt.DataError, match=r"format 3.*Upgrade"):
         rt.load(saved)
 
 
@@ -151,9 +153,9 @@ def test_only_listed_classes_and_plain_values_are_opened(saved, description):
 def test_a_process_that_dies_while_saving_leaves_the_earlier_file(saved):
     before = saved.read_bytes()
     script = (
-        "import os, sys; from recurtrees import storage;"
-        "storage.fsync = lambda _: os._exit(9);"
-        "storage.write(sys.argv[1], 'checkpoint', bytes(100_000))"
+        "import os, sys; from recurtrees.storage import container;"
+        "container.fsync = lambda _: os._exit(9);"
+        "container.write(sys.argv[1], 'checkpoint', bytes(100_000))"
     )
     assert subprocess.run([sys.executable, "-c", script, saved]).returncode == 9
     assert saved.read_bytes() == before
@@ -163,14 +165,14 @@ def test_saving_again_keeps_permissions_and_links_and_leaves_no_draft(saved):
     saved.chmod(0o600)
     link = saved.with_name("latest.rt")
     link.symlink_to(saved)
-    storage.write(link, "checkpoint", 7)
-    assert storage.read(saved, "checkpoint") == 7
+    container.write(link, "checkpoint", 7)
+    assert container.read(saved, "checkpoint").record == 7
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
     assert sorted(saved.parent.iterdir()) == [link, saved]
 
 
 def test_a_path_must_name_a_file(tmp_path):
     with pytest.raises(rt.DataError, match="is a folder"):
-        storage.write(tmp_path, "model", None)
+        container.write(tmp_path, "model", None)
     with pytest.raises(rt.DataError, match="must be a file name"):
         rt.load(None)

@@ -8,7 +8,7 @@ Files that exist are kept: a released format's fixtures must never change.
 from pathlib import Path
 
 from every_model import FITTERS, TIMES, fit, patients
-from recurtrees.storage import FORMAT
+from recurtrees.storage.container import FORMAT
 
 folder = Path(__file__).parent / "fixtures" / f"format-{FORMAT}"
 folder.mkdir(parents=True, exist_ok=True)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurtrees import _native
+from recurtrees._base.arrays import Floats, Indices
+from recurtrees._runtime.distribute import keeping, map_tasks
+from recurtrees._runtime.execution import Job, job
 from recurtrees.bart.layout import CohortArrays, Layout
 from recurtrees.bart.settings import Settings, table_units
-from recurtrees.data.arrays import Floats, Indices
-from recurtrees.distribute import keeping, map_tasks
-from recurtrees.runtime import Job, job
 
 ROUND_SECONDS = 5.0
 LEAF = 65535

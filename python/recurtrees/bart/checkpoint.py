@@ -4,12 +4,13 @@ from dataclasses import astuple
 from os import PathLike
 from pathlib import Path
 
-from recurtrees import _native, storage
+from recurtrees import _native
+from recurtrees._base.errors import DataError
+from recurtrees._base.fingerprint import fingerprint
 from recurtrees.bart.chains import Chain
 from recurtrees.bart.layout import CohortArrays, Layout
 from recurtrees.bart.settings import Settings
-from recurtrees.errors import DataError
-from recurtrees.fingerprint import fingerprint
+from recurtrees.storage import container
 
 KIND = "checkpoint"
 
@@ -31,15 +32,18 @@ class Checkpoint:
             self._resume()
 
     def _resume(self) -> None:
-        stored = storage.read(self.path, KIND)
+        stored = container.read(self.path, KIND).record
         for part, value in self.identity.items():
             if stored["identity"][part] != value:
                 raise DataError(
                     f"The checkpoint {self.path} comes from a fit with other {part}. "
                     "Delete it, or give another path, to start afresh."
                 )
-        self.chains = stored["chains"]
+        self.chains = {
+            key: [Chain(**x) for x in chains] for key, chains in stored["chains"].items()
+        }
 
     def save(self, model: str, chains: list[Chain]) -> None:
         self.chains[model] = chains
-        storage.write(self.path, KIND, {"identity": self.identity, "chains": self.chains})
+        plain = {key: list(map(vars, chains)) for key, chains in self.chains.items()}
+        container.write(self.path, KIND, {"identity": self.identity, "chains": plain})

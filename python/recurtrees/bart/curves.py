@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recurtrees import memory
+from recurtrees._base.arrays import Floats, Indices
+from recurtrees._base.sorted_keys import ranges
+from recurtrees._runtime import memory
+from recurtrees._runtime.execution import job
 from recurtrees.bart.layout import CohortArrays
 from recurtrees.bart.posterior import Posterior
-from recurtrees.data.arrays import Floats, Indices
 from recurtrees.data.event_data import EventData
-from recurtrees.data.timeline import ranges
-from recurtrees.runtime import job
 
 SUBJECT_DRAWS, LEAST_DRAWS, MOST_DRAWS = 10_000_000, 200, 1200
 INCIDENCES = ("S", "F1", "F2")

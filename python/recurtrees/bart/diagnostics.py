@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from recurtrees import convergence
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import ConvergenceWarning, warn
+from recurtrees._stats import convergence
 from recurtrees.bart.curves import Curves
 from recurtrees.bart.posterior import Posterior
 from recurtrees.bart.settings import Settings
-from recurtrees.data.arrays import Floats
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import ConvergenceWarning, warn
 
 WATCHED_SUBJECTS = 50
 COHORT_MEAN, SUBJECT, DEATH = "cohort mean", "subject", "death"

@@ -8,7 +8,15 @@ from os import PathLike
 
 import numpy as np
 
-from recurtrees.arguments import checked_seed, number_between, one_of, sorted_times, whole_number
+from recurtrees._base.arguments import (
+    checked_seed,
+    number_between,
+    one_of,
+    sorted_times,
+    whole_number,
+)
+from recurtrees._base.errors import DataError
+from recurtrees._runtime.execution import job, thread_count
 from recurtrees.bart import diagnostics
 from recurtrees.bart.checkpoint import Checkpoint
 from recurtrees.bart.layout import (
@@ -25,13 +33,12 @@ from recurtrees.bart.settings import (
     default_schedule,
     leaf_sds,
 )
-from recurtrees.bart.stays import stay_distribution
-from recurtrees.data.coerce import require_event_data
 from recurtrees.data.event_data import EventData
 from recurtrees.data.formulas import refresh_formulas
 from recurtrees.data.periods import Grid
-from recurtrees.errors import DataError
-from recurtrees.runtime import job, thread_count
+from recurtrees.data.read.coerce import require_event_data
+from recurtrees.data.stay_lengths import StayLengths
+from recurtrees.features.count_formulas import CountFormulas
 
 MOST_DOUBLINGS = 4
 
@@ -141,8 +148,8 @@ def fit_bart(
     return BartFit(
         posterior=posterior,
         entry_posterior=entry.posterior() if entry else None,
-        stays=stay_distribution(data),
-        followers=tuple(name for name, x in data.covariates.items() if x.formula is not None),
+        stays=StayLengths.after_events(data),
+        count_formulas=CountFormulas.of(data),
         watched=traces,
         mixing=mixing,
         counts={

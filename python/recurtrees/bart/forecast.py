@@ -5,29 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from recurtrees import memory
-from recurtrees.bart.layout import last_event_times
+from recurtrees._base.arrays import Bins, Floats, Indices
+from recurtrees._runtime import memory
+from recurtrees._runtime.execution import job
 from recurtrees.bart.posterior import Posterior
 from recurtrees.data import formulas
-from recurtrees.data.arrays import Bins, Floats, Indices, spell_arrays
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import DataError
-from recurtrees.runtime import job
-from recurtrees.subject_times import subject_times
+from recurtrees.data.history import History, history_at
+from recurtrees.data.stay_lengths import StayLengths
+from recurtrees.features.count_formulas import CountFormulas
+from recurtrees.fits.subject_times import subject_times
 
 MAX_FOLLOWED_EVENTS = 128
 BYTES_PER_PATH = 520
-
-
-class History(NamedTuple):
-    time: Floats
-    last_event: Floats
-    prior_events: Indices
-    in_stay_for: Floats
-    """NaN outside a stay."""
 
 
 class Simulation(NamedTuple):
@@ -48,9 +40,8 @@ class Simulation(NamedTuple):
 @dataclass(frozen=True)
 class Forecaster:
     posterior: Posterior
-    stays: pl.DataFrame
-    followers: tuple[str, ...]
-    """The covariates that depend on `prior_events`."""
+    stays: StayLengths
+    count_formulas: CountFormulas
     samples: int
     paths: int
     seed: int
@@ -60,8 +51,8 @@ class Forecaster:
     def from_time_zero(self, times: Floats, data: EventData) -> pl.DataFrame:
         keys, subjects = subject_times(data, times), data.subjects.height
         zeros = np.zeros(subjects)
-        history = History(zeros, zeros, zeros.astype(np.uint32), zeros * np.nan)
-        simulation = self._simulation(data.at_entry(), history, times)
+        history = History(zeros.astype(np.uint32), zeros, zeros * np.nan, zeros == 0)
+        simulation = self._simulation(data.at_entry(), zeros, history, times)
         with job(self.threads, self.progress, subjects, "Simulating") as running:
             native = self.posterior.native(running, most=self.samples, with_deaths=True)
             means = native.expected_events(running, simulation)
@@ -73,7 +64,7 @@ class Forecaster:
         """`starts` has id and `at`, the time since time zero."""
         subjects = data.subjects.join(starts, on="id", maintain_order="left")
         times = subjects["at"].to_numpy()
-        present = _present(data, times)
+        present = np.flatnonzero(history_at(data, np.arange(len(times)), times).observed)
         if not len(present):
             anyone = subjects.select("id", at="entry")
             return self.ahead(horizon, anyone, level, data.take([0])).clear()
@@ -83,7 +74,8 @@ class Forecaster:
             "Ask for fewer subjects, or for summaries.",
         )
         data = data.take(present)
-        simulation = self._simulation(data, _history(data, times[present]), np.array([horizon]))
+        history = history_at(data, np.arange(len(present)), times[present])
+        simulation = self._simulation(data, times[present], history, np.array([horizon]))
         with job(self.threads, self.progress, len(present), "Simulating") as running:
             native = self.posterior.native(running, most=self.samples, with_deaths=True)
             values = native.forecast(running, simulation, level).reshape(len(present), -1)
@@ -94,7 +86,9 @@ class Forecaster:
             return frame.drop("p_event", "p_death").with_columns(draw=kept.astype(np.int32))
         return frame.select("id", "mean", "lower", "upper", "p_event", "p_death")
 
-    def _simulation(self, data: EventData, history: History, horizons: Floats) -> Simulation:
+    def _simulation(
+        self, data: EventData, time: Floats, history: History, horizons: Floats
+    ) -> Simulation:
         draws = self.posterior.settings.chains * len(self.posterior.kept_draws(self.samples))
         memory.require(
             BYTES_PER_PATH * draws * self.paths,
@@ -102,15 +96,21 @@ class Forecaster:
             "Ask for fewer `paths` or `samples`.",
         )
         variables = self.posterior.variables
-        known = data.covariates_after(history.time)
-        followers = [index for index, x in enumerate(variables) if x.name in self.followers]
+        data = self.count_formulas.attached(data)
+        known = data.covariates_after(time)
+        followers = [
+            index for index, x in enumerate(variables) if x.name in self.count_formulas.names
+        ]
         return Simulation(
-            *history,
+            time,
+            history.last_event,
+            history.prior_events,
+            history.in_stay_for,
             self._bins(data, known).ravel(),
             followers,
             self._follower_bins(data, known, history.prior_events, followers).ravel(),
-            self.stays["length"].to_numpy(),
-            self.stays["longer"].to_numpy(),
+            self.stays.lengths,
+            self.stays.longer,
             horizons,
             self.paths,
             self.seed,
@@ -136,11 +136,6 @@ class Forecaster:
     ) -> Bins:
         """[subject, further events, follower]. Past the training counts, values are held."""
         variables = [self.posterior.variables[index] for index in followers]
-        if fixed := [x.name for x in variables if data.covariates[x.name].formula is None]:
-            raise DataError(
-                f"Covariates {fixed} depend on `prior_events` and must follow the simulated count. "
-                "Pass EventData on which `with_covariates` defines them as in training."
-            )
         largest = self.posterior.layout.count_cuts.max(initial=0)
         counts = min(int(largest) + 2, MAX_FOLLOWED_EVENTS) if followers else 0
         bins = np.empty((data.subjects.height, counts, len(followers)), np.uint8)
@@ -149,31 +144,3 @@ class Forecaster:
             for index, variable in enumerate(variables):
                 bins[:, further, index] = variable.encode(values[variable.name])[0]
         return bins
-
-
-def _present(data: EventData, times: Floats) -> NDArray[np.intp]:
-    """The subjects alive and observed at their times. One who is in a gap has left, for all that
-    is known then: only the future tells of the return."""
-    spells = spell_arrays(data)
-    at = np.repeat(times, np.diff(spells.offsets))
-    observed = np.logical_or.reduceat(
-        (spells.start <= at) & (at <= spells.stop), spells.offsets[:-1]
-    )
-    return np.flatnonzero(observed & ~(spells.death & (times == data.subjects["exit"].to_numpy())))
-
-
-def _history(data: EventData, times: Floats) -> History:
-    """Each subject's events up to and including its time, and the stay that it is in just after."""
-    spells = spell_arrays(data)
-    first, ends = spells.offsets[:-1].astype(np.int64), spells.offsets[1:]
-    ended = spells.stop <= np.repeat(times, ends - first)
-    prior_events = np.add.reduceat(spells.events * ended, first).astype(np.uint32)
-    upcoming = first + np.add.reduceat(ended, first, dtype=np.int64)
-    at_exit = upcoming == ends
-    spell = np.where(at_exit, ends - 1, upcoming)
-    just_admitted = at_exit & (spells.events[spell] > 0)
-    last_event = np.where(just_admitted, times, last_event_times(spells)[spell])
-    in_stay = ~spells.at_risk[spell] & (spells.start[spell] <= times)
-    in_stay = np.where(at_exit, data.subjects["in_stay"].to_numpy(), in_stay)
-    elapsed = np.where(just_admitted, 0.0, times - spells.start[spell])
-    return History(times, last_event, prior_events, np.where(in_stay, elapsed, np.nan))

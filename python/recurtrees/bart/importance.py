@@ -2,9 +2,9 @@
 
 import polars as pl
 
+from recurtrees._runtime.execution import job
+from recurtrees._stats.summaries import summary_frame
 from recurtrees.bart.posterior import Posterior
-from recurtrees.runtime import job
-from recurtrees.summaries import summary_frame
 
 
 def split_shares(posterior: Posterior, level: float) -> pl.DataFrame:

@@ -8,14 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recurtrees import _native
+from recurtrees._base.arrays import BinnedArrays, Floats, Indices
+from recurtrees._base.sorted_keys import count_before, keys_of, ranges
+from recurtrees._runtime.execution import Job
+from recurtrees._tables.columns import match_training
 from recurtrees.bart.layout import CohortArrays, TargetArrays, cohort_arrays
-from recurtrees.data.arrays import BinnedArrays, Floats, Indices
-from recurtrees.data.columns import match_training
 from recurtrees.data.covariate import Covariate
-from recurtrees.data.encoding import MISSING, Variable
 from recurtrees.data.event_data import EventData
-from recurtrees.data.timeline import count_before, keys_of, ranges
-from recurtrees.runtime import Job
+from recurtrees.features.binning import MISSING, Variable
 
 UNKNOWN = MISSING - 1
 WILD = 20.0

@@ -8,12 +8,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from recurtrees.arguments import number_between
-from recurtrees.data.arrays import BinnedArrays, Floats, SpellArrays, spell_arrays
-from recurtrees.data.encoding import Variable, cut_points, encode
+from recurtrees._base.arguments import number_between
+from recurtrees._base.arrays import BinnedArrays, Floats, SpellArrays
+from recurtrees._base.errors import DataError
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
+from recurtrees.data.history import with_history
 from recurtrees.data.periods import Grid, grid_times
-from recurtrees.errors import DataError
+from recurtrees.features.binning import Variable, cut_points, encode
 
 HISTORY = ("time", "since_event", "prior_events", "in_stay")
 MAX_CUTS = 253
@@ -101,12 +103,12 @@ def plan_layout(
     return Layout(link, edges, width, time_cuts, since_cuts, count_cuts, (), end).placing(cohort)
 
 
-def last_event_times(spells: SpellArrays) -> Floats:
-    """For each spell, the subject's latest event before it, or zero."""
-    index = np.arange(len(spells.stop))
-    latest = np.maximum.accumulate(np.where(np.roll(spells.events, 1) > 0, index, 0))
-    first = np.repeat(spells.offsets[:-1], np.diff(spells.offsets))
-    return np.where(latest > first, spells.stop[latest - 1], 0.0)
+def spell_histories(spells: SpellArrays) -> pl.DataFrame:
+    """prior_events and last_event at the start of each spell."""
+    subject = np.arange(len(spells.death)).repeat(np.diff(spells.offsets))
+    return with_history(
+        pl.DataFrame({"subject": subject, "stop": spells.stop, "event": spells.events})
+    )
 
 
 def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
@@ -120,7 +122,7 @@ def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
     if len(layout.grid):
         return len(spells.stop) + breaks(layout.grid, 0.0)
     rows = len(spells.stop) + breaks(layout.time_cuts, 0.0)
-    rows += breaks(layout.since_cuts, last_event_times(spells))
+    rows += breaks(layout.since_cuts, spell_histories(spells)["last_event"].to_numpy())
     rows += sum(len(covariate.times) for covariate in cohort.covariates)
     if layout.tick:
         rows = min(rows, int((spells.stop - spells.start).sum() / layout.tick) + 1)
@@ -216,9 +218,7 @@ def _times_since_events(spells: SpellArrays, times: Floats) -> Floats:
 
 
 def _count_cuts(spells: SpellArrays, most: int) -> Floats:
-    before_exit = spells.events.astype(np.int64)
-    before_exit[spells.offsets[1:] - 1] = 0
-    largest = int(np.add.reduceat(before_exit, spells.offsets[:-1]).max())
+    largest = int(spell_histories(spells)["prior_events"].to_numpy().max())
     if largest <= most:
         return np.arange(largest, dtype=np.float64) + 0.5
     return np.unique(np.geomspace(1, largest, most).round()).astype(np.float64) - 0.5

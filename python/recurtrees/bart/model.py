@@ -1,16 +1,12 @@
 """The fitted BART model, and the questions that it answers."""
 
-from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from recurtrees import convergence
-from recurtrees.arguments import (
+from recurtrees._base.arguments import (
     Times,
     checked_level,
     checked_seed,
@@ -19,90 +15,26 @@ from recurtrees.arguments import (
     sorted_times,
     whole_number,
 )
-from recurtrees.bart import diagnostics, importance
+from recurtrees._base.arrays import Floats
+from recurtrees._runtime.execution import Execution
+from recurtrees._stats.summaries import summary_frame
+from recurtrees._tables.frames import Frame
 from recurtrees.bart.curves import Curves
 from recurtrees.bart.forecast import Forecaster
-from recurtrees.bart.posterior import Posterior
-from recurtrees.batches import in_batches
-from recurtrees.data.arrays import Floats
-from recurtrees.data.coerce import as_event_data, require_event_data
-from recurtrees.data.encoding import Variable
+from recurtrees.bart.sampled import Sampled
 from recurtrees.data.event_data import At, EventData
-from recurtrees.data.tables import Frame
-from recurtrees.effects import Effects
-from recurtrees.fit import Fit
-from recurtrees.profiles import ProfileLike
-from recurtrees.summaries import summary_frame
+from recurtrees.data.read.coerce import as_event_data, require_event_data
+from recurtrees.fits.batches import in_batches
+from recurtrees.fits.effects import Effects
+from recurtrees.fits.profiles import ProfileLike
 
 SAMPLES = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BartFit(Fit, Effects):
+class BartFit(Sampled, Effects):
     """Posterior draws of the trees. Summaries have `mean`, `lower` and `upper` at `level`; with
     `draws=True` they have `chain`, `draw` and `value` instead."""
-
-    posterior: Posterior
-    entry_posterior: Posterior | None
-    """If covariates vary over time, a model of their values at entry, which `predict` uses."""
-    stays: pl.DataFrame
-    """length, longer: the chance that the stay after an event lasts longer."""
-    followers: tuple[str, ...]
-    """The covariates that depend on `prior_events`."""
-    watched: dict[str, Floats]
-    mixing: pl.DataFrame
-    counts: dict[str, int]
-    sampling_seconds: float
-    """The event model's time after warm-up, summed over the chains."""
-
-    @property
-    def variables(self) -> tuple[Variable, ...]:
-        return self.posterior.variables
-
-    @property
-    def covariate_names(self) -> Sequence[str]:
-        return [variable.name for variable in self.variables]
-
-    @property
-    def acceptance(self) -> pl.DataFrame:
-        """variable, acceptance: the share of proposals accepted for each imputed covariate."""
-        imputer = self.posterior.imputer
-        rates = zip(imputer.targets, imputer.acceptance, strict=True) if imputer else ()
-        rows = [(self.variables[target.covariate].name, rate) for target, rate in rates]
-        return pl.DataFrame(rows, {"variable": pl.String, "acceptance": pl.Float64}, orient="row")
-
-    def summary(self) -> pl.DataFrame:
-        settings, layout = self.posterior.settings, self.posterior.layout
-        if len(layout.grid):
-            periods = f"{len(layout.grid) - 1:,} periods"
-        else:
-            tick = f"tick {layout.tick:g}" if layout.tick else "continuous time (tick 0)"
-            periods = f"{tick}, {len(layout.time_cuts) + 1} steps in time"
-        leading = self.importance().head(5).select("variable", "importance").rows()
-        rows = [
-            ("data", ", ".join(f"{count:,} {name}" for name, count in self.counts.items())),
-            ("covariates", f"{len(self.variables):,}"),
-            ("link", f"{layout.link}, {periods}"),
-            ("trees", f"{settings.trees}" + ", sparse" * settings.sparse),
-            (
-                "draws",
-                f"{settings.chains} chains of {settings.draws:,}, thinned by {settings.thin}, "
-                f"after {settings.warmup:,} sweeps",
-            ),
-            (
-                "fitted events",
-                f"{self.watched['cohort mean'].mean() * self.counts['subjects']:,.1f}",
-            ),
-            *(
-                (name, diagnostics.describe(rhat, ess))
-                for name, rhat, ess in diagnostics.headline(self.mixing).rows()
-            ),
-            ("most used", ", ".join(f"{name} {share:.0%}" for name, share in leading)),
-        ]
-        if rates := self.acceptance["acceptance"].to_list():
-            accepted = f"{min(rates):.0%} to {max(rates):.0%} of proposals accepted"
-            rows.append(("imputed", f"{len(rates)} covariates, {accepted}"))
-        return pl.DataFrame(rows, schema=["item", "value"], orient="row")
 
     def intensity(
         self,
@@ -125,7 +57,9 @@ class BartFit(Fit, Effects):
         one_of("scale", scale, ("rate", "probability", "f"))
         curves = Curves(self.posterior, threads, progress and executor is None)
         work = partial(curves.by_subject, scale, _optional(times), _level(level, draws))
-        return in_batches(work, require_event_data(data), executor, progress, self.variables)
+        return in_batches(
+            work, require_event_data(data), Execution(threads, progress, executor), self.variables
+        )
 
     def cumulative_intensity(
         self,
@@ -142,7 +76,9 @@ class BartFit(Fit, Effects):
         carried forward. The default times are those of `intensity`."""
         curves = Curves(self.posterior, threads, progress and executor is None)
         work = partial(curves.by_subject, "cumulative", _optional(times), _level(level, draws))
-        return in_batches(work, require_event_data(data), executor, progress, self.variables)
+        return in_batches(
+            work, require_event_data(data), Execution(threads, progress, executor), self.variables
+        )
 
     def incidence(
         self,
@@ -157,10 +93,10 @@ class BartFit(Fit, Effects):
     ) -> pl.DataFrame:
         """id, time, S, F1, F2 and their intervals: the chances of being alive without an event, of
         having died first, and of having had an event first."""
-        cohort = as_event_data(data, self.covariate_names)
+        cohort = self.count_formulas.attached(as_event_data(data, self.covariate_names))
         curves = Curves(self.posterior, threads, progress and executor is None)
         work = partial(curves.incidence, self._effect_times(cohort, times), _level(level, draws))
-        return in_batches(work, cohort, executor, progress, self.variables)
+        return in_batches(work, cohort, Execution(threads, progress, executor), self.variables)
 
     def log_likelihood(
         self, data: EventData, *, threads: int | None = None, progress: bool = True
@@ -189,7 +125,10 @@ class BartFit(Fit, Effects):
         forecaster = replace(forecaster, posterior=self.entry_posterior or self.posterior)
         work = partial(forecaster.from_time_zero, sorted_times(times))
         return in_batches(
-            work, as_event_data(data, self.covariate_names), executor, progress, self.variables
+            work,
+            self.count_formulas.attached(as_event_data(data, self.covariate_names)),
+            Execution(threads, progress, executor),
+            self.variables,
         )
 
     def forecast(
@@ -218,7 +157,7 @@ class BartFit(Fit, Effects):
         data, horizon = require_event_data(data), number_between("horizon", horizon, 0, 1e15)
         starts = data.subjects.select("id").with_columns(at=data.times_of(at))
         work = partial(forecaster.ahead, horizon, starts, _level(level, draws))
-        return in_batches(work, data, executor, progress, self.variables)
+        return in_batches(work, data, Execution(threads, progress, executor), self.variables)
 
     def relative_intensity(
         self,
@@ -241,56 +180,13 @@ class BartFit(Fit, Effects):
         )
         return summary_frame(pl.DataFrame({"time": points}), ratios, level, draws)
 
-    def importance(self, *, level: float = 0.95) -> pl.DataFrame:
-        """variable, importance, lower, upper, inclusion: each variable's share of the splits, and
-        the chance that any tree uses it."""
-        return importance.split_shares(self.posterior, level)
-
-    def interactions(self) -> pl.DataFrame:
-        """variable, other, importance, inclusion: each pair's share of the splits that lie below a
-        split on another variable, and the chance that any tree nests the pair."""
-        return importance.nested_pairs(self.posterior)
-
-    def diagnostics(self) -> pl.DataFrame:
-        """quantity, rhat, ess, geweke_z for the traces."""
-        return self.mixing.with_columns(geweke_z=diagnostics.geweke(self.watched))
-
-    def traces(self) -> pl.DataFrame:
-        """quantity, chain, draw, value: final cumulative intensities, for the cohort's mean and
-        for up to 50 subjects spread over the training data."""
-        values = diagnostics.stacked(self.watched)
-        return summary_frame(self.mixing.select("quantity"), values, draws=True)
-
-    def autocorrelation(self, lags: int = 40) -> pl.DataFrame:
-        """quantity, lag, autocorrelation of the traces, averaged over the chains."""
-        values = diagnostics.stacked(self.watched)
-        found = convergence.autocorrelation(values, whole_number("lags", lags, 1, 10**6))
-        return pl.DataFrame(
-            {
-                "quantity": np.repeat(list(self.watched), len(found)),
-                "lag": np.tile(np.arange(len(found)), len(self.watched)),
-                "autocorrelation": found.T.ravel(),
-            }
-        ).fill_nan(None)
-
-    def to_arviz(self) -> Any:
-        """The traces as an xarray DataTree. Needs the `arviz` extra."""
-        from arviz_base import from_dict
-
-        values = diagnostics.stacked(self.watched)
-        return from_dict(
-            {"posterior": {"cumulative_intensity": values}},
-            dims={"cumulative_intensity": ["quantity"]},
-            coords={"quantity": list(self.watched)},
-        )
-
     def _forecaster(
         self, samples: int, paths: int, seed: int, threads: int | None, progress: bool
     ) -> Forecaster:
         return Forecaster(
             self.posterior,
             self.stays,
-            self.followers,
+            self.count_formulas,
             whole_number("samples", samples, 1, 10_000),
             whole_number("paths", paths, 1, 1024),
             checked_seed(seed),

@@ -7,14 +7,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from recurtrees import _native
+from recurtrees._base.arrays import Floats, Indices
+from recurtrees._runtime.execution import Job, job
+from recurtrees._stats.summaries import summary_frame
 from recurtrees.bart.imputer import Imputer
 from recurtrees.bart.layout import HISTORY, CohortArrays, Layout, cohort_arrays
 from recurtrees.bart.settings import Settings
-from recurtrees.data.arrays import Floats, Indices
-from recurtrees.data.encoding import Variable
 from recurtrees.data.event_data import EventData
-from recurtrees.runtime import Job, job
-from recurtrees.summaries import summary_frame
+from recurtrees.features.binning import Variable
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recurtrees import memory
+from recurtrees._base.arrays import Floats
+from recurtrees._runtime import memory
+from recurtrees._runtime.execution import Job, job
 from recurtrees.bart.chains import Chain, Problem, run_chains
 from recurtrees.bart.checkpoint import Checkpoint
 from recurtrees.bart.imputer import Imputer, find_targets
@@ -21,11 +23,9 @@ from recurtrees.bart.layout import (
 )
 from recurtrees.bart.posterior import Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
-from recurtrees.data.arrays import Floats
-from recurtrees.data.encoding import Variable, learn_variables
 from recurtrees.data.event_data import EventData
 from recurtrees.data.periods import Grid
-from recurtrees.runtime import Job, job
+from recurtrees.features.binning import Variable, learn_variables
 
 IMPUTER_TREES = 30
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from recurtrees.arguments import number_between, whole_number
-from recurtrees.errors import DataError
+from recurtrees._base.arguments import number_between, whole_number
+from recurtrees._base.errors import DataError
 
 MAX_TREES = 2000
 MAX_CHAINS = 256

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from recurtrees import _native, memory
+from recurtrees import _native
+from recurtrees._base.arrays import Floats, Indices
+from recurtrees._base.sorted_keys import run_starts
+from recurtrees._runtime import memory
+from recurtrees._runtime.execution import Job
 from recurtrees.cox.layout import Rows
-from recurtrees.data.arrays import Floats, Indices
-from recurtrees.data.timeline import run_starts
-from recurtrees.runtime import Job
 
 
 @dataclass(frozen=True, eq=False)

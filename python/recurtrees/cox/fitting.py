@@ -1,20 +1,19 @@
 """`fit_cox`."""
 
-import numpy as np
 import polars as pl
 
-from recurtrees.arguments import number_between, one_of, whole_number
-from recurtrees.cox.counts import learn_count_terms
+from recurtrees._base.arguments import number_between, one_of, whole_number
+from recurtrees._base.errors import DataError
+from recurtrees._runtime.execution import job
 from recurtrees.cox.estimate import estimate
 from recurtrees.cox.layout import MODELS, Layout, time_at_risk
 from recurtrees.cox.model import CoxFit
 from recurtrees.cox.process import learn_process
 from recurtrees.cox.smoothing import stratum_spans
-from recurtrees.cox.terms import learn_terms
-from recurtrees.data.coerce import require_event_data
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import DataError
-from recurtrees.runtime import job
+from recurtrees.data.read.coerce import require_event_data
+from recurtrees.features.count_formulas import CountFormulas
+from recurtrees.features.design import learn_terms
 
 
 def fit_cox(
@@ -59,7 +58,7 @@ def fit_cox(
     return CoxFit(
         layout=layout,
         terms=terms,
-        count_terms=learn_count_terms(data, int(np.max(table["prior"].to_numpy()))),
+        count_formulas=CountFormulas.of(data),
         estimate=fitted,
         process=process,
         stratum_spans=stratum_spans(rows),

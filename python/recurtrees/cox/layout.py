@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recurtrees import memory
-from recurtrees.data.arrays import Floats, Indices
+from recurtrees._base.arrays import Floats, Indices
+from recurtrees._base.sorted_keys import Positions, ranges, run_starts
+from recurtrees._runtime import memory
+from recurtrees.data.cohort import entry_values
 from recurtrees.data.event_data import EventData
-from recurtrees.data.timeline import Positions, ranges, run_starts
+from recurtrees.data.history import with_history
 
 MODELS = {
     "ag": "counting process (Andersen-Gill)",
@@ -55,14 +57,14 @@ class Layout:
         return rows["last_event"].to_numpy() if self.model == "pwp_gap" else np.zeros(rows.height)
 
     def in_total_time(self, rows: pl.DataFrame) -> Rows:
-        stratum = np.minimum(rows["prior"].to_numpy(), self.strata - 1).astype(np.uint32)
+        stratum = np.minimum(rows["prior_events"].to_numpy(), self.strata - 1).astype(np.uint32)
         pattern, start, stop, events = (
             rows[name].to_numpy() for name in ("pattern", "start", "stop", "event")
         )
         return Rows(self.strata, pattern, stratum, start, stop, events)
 
     def arrange(self, rows: pl.DataFrame) -> Rows:
-        """From rows with pattern, start, stop, event, prior and last_event."""
+        """From rows with pattern, start, stop, event, prior_events and last_event."""
         if self.model == "wlw":
             row, stratum, reached = self.marginal_copies(rows)
             return self.copied(rows, row, stratum, reached)
@@ -75,7 +77,7 @@ class Layout:
 
     def marginal_copies(self, rows: pl.DataFrame) -> tuple[Positions, Positions, Positions]:
         """A copy of each row for every event that it awaits: row, stratum, and 1 if it came."""
-        prior = rows["prior"].to_numpy()
+        prior = rows["prior_events"].to_numpy()
         copies = (self.strata - prior).clip(0)
         memory.require(
             100 * copies.sum(),
@@ -92,17 +94,6 @@ class Layout:
         return Rows(
             self.strata, pattern, stratum.astype(np.uint32), start, stop, events.astype(np.uint32)
         )
-
-
-def with_history(rows: pl.DataFrame) -> pl.DataFrame:
-    """Adds `prior`, the count of earlier events, and `last_event`, their latest time or 0."""
-    first = run_starts(rows["subject"].to_numpy())
-    events = rows["event"].to_numpy().astype(np.int64)
-    before = events.cumsum() - events
-    prior = before - np.maximum.accumulate(np.where(first, before, 0))
-    latest = np.maximum.accumulate(np.where(events > 0, np.arange(len(events)), 0))
-    last_event = np.where(prior > 0, rows["stop"].to_numpy()[np.roll(latest, 1)], 0.0)
-    return rows.with_columns(prior=prior, last_event=last_event)
 
 
 def time_at_risk(data: EventData, past_exit: bool = False) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -140,8 +131,3 @@ def time_at_risk(data: EventData, past_exit: bool = False) -> tuple[pl.DataFrame
         new |= values.select(differs).to_series().to_numpy()
     patterns = values.filter(new) if varies else values[rows["source"].filter(new)]
     return rows.with_columns(pattern=new.cumsum(dtype=np.uint32) - 1).rechunk(), patterns
-
-
-def entry_values(data: EventData) -> pl.DataFrame:
-    values = {name: x.initial for name, x in data.covariates.items()}
-    return pl.DataFrame(values or None, height=data.subjects.height)

@@ -8,23 +8,25 @@ import numpy as np
 import polars as pl
 
 from recurtrees import _native
-from recurtrees.arguments import Times, sorted_times
-from recurtrees.cox.counts import CountTerms
+from recurtrees._base.arguments import Times, sorted_times
+from recurtrees._base.arrays import Floats, subject_offsets
+from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import run_starts
+from recurtrees._runtime.execution import job
+from recurtrees._stats.normal import critical_value, log_interval, p_values
+from recurtrees._tables.frames import require_columns
+from recurtrees.cox.counts import count_groups
 from recurtrees.cox.estimate import Estimate
-from recurtrees.cox.layout import MODELS, Layout, entry_values, time_at_risk
+from recurtrees.cox.layout import MODELS, Layout, time_at_risk
 from recurtrees.cox.process import Process
 from recurtrees.cox.smoothing import smooth_baseline
-from recurtrees.cox.terms import Terms
-from recurtrees.data.arrays import Floats, subject_offsets
-from recurtrees.data.coerce import as_event_data, require_event_data
+from recurtrees.data.cohort import entry_values
 from recurtrees.data.event_data import EventData
-from recurtrees.data.tables import require_columns
-from recurtrees.data.timeline import run_starts
-from recurtrees.errors import DataError
-from recurtrees.fit import Fit
-from recurtrees.normal import critical_value, log_interval, p_values
-from recurtrees.runtime import job
-from recurtrees.subject_times import subject_times
+from recurtrees.data.read.coerce import as_event_data, require_event_data
+from recurtrees.features.count_formulas import CountFormulas
+from recurtrees.features.design import Terms
+from recurtrees.fits.fit import Fit
+from recurtrees.fits.subject_times import subject_times
 
 DEFAULT_TIMES = 20
 MAX_LOG_RISK = 100
@@ -34,7 +36,7 @@ MAX_LOG_RISK = 100
 class CoxFit(Fit):
     layout: Layout
     terms: Terms
-    count_terms: CountTerms
+    count_formulas: CountFormulas
     estimate: Estimate
     process: Process
     stratum_spans: Floats
@@ -46,7 +48,7 @@ class CoxFit(Fit):
     @property
     def covariate_names(self) -> Sequence[str]:
         names = (coding.name for coding in self.terms.codings)
-        return [name for name in names if name not in self.count_terms.names]
+        return [name for name in names if name not in self.count_formulas.names]
 
     @property
     def has_intensity(self) -> bool:
@@ -132,15 +134,13 @@ class CoxFit(Fit):
         times, data = sorted_times(times), as_event_data(data, self.covariate_names)
         require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
         keys, process = subject_times(data, times), self.process
-        values = entry_values(data)
-        if (by_count := self.count_terms.by_count) is not None and by_count.width:
-            values = values.with_columns(by_count[np.zeros(values.height, np.uint32)])
-        groups = list(self.count_terms.groups(data))
+        data = self.count_formulas.attached(data)
+        values, groups = entry_values(data), list(count_groups(self.count_formulas, data))
         self.terms.warn_of_surprises(values)
         x = self.terms.design(values)
         event = _log_risks(x, process.event_coefficients)
         death = _log_risks(x, process.death_coefficients)
-        death_profile = np.arange(1.0, self.count_terms.most + 2) ** process.death_by_count
+        death_profile = np.arange(1.0, self.count_formulas.most + 2) ** process.death_by_count
 
         means = np.empty((data.subjects.height, len(times)))
         with job(threads, progress, len(means), "Predicting") as running:
@@ -200,6 +200,7 @@ class CoxFit(Fit):
             )
         names = [coding.name for coding in self.terms.codings]
         require_columns(list(require_event_data(data).covariates), names, "the data's covariates")
+        self.count_formulas.check(data)
         table, values = time_at_risk(data, past_exit)
         is_observed = table["stop"].filter(run_starts(table["pattern"].to_numpy())).is_finite()
         self.terms.warn_of_surprises(values.filter(is_observed))
@@ -216,7 +217,7 @@ class CoxFit(Fit):
     def _require_expected_counts(self) -> None:
         obstacles = {
             "`max_strata` has dropped events": self.dropped_events,
-            "a covariate follows `prior_events`": self.count_terms.names,
+            "a covariate follows `prior_events`": self.count_formulas.names,
             "the data has stays": self.process.feedback,
         }
         for obstacle, is_present in obstacles.items():

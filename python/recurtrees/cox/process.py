@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
+from recurtrees._base.arrays import Floats
+from recurtrees._base.sorted_keys import run_ends, run_starts
+from recurtrees._runtime.execution import Job
 from recurtrees.cox.estimate import Estimate, Hazard, estimate
-from recurtrees.cox.layout import Layout, entry_values, time_at_risk, with_history
-from recurtrees.cox.terms import Terms
-from recurtrees.data.arrays import Flags, Floats
+from recurtrees.cox.layout import Layout, time_at_risk
+from recurtrees.data.cohort import entry_values
 from recurtrees.data.event_data import EventData
 from recurtrees.data.formulas import refresh_formulas
-from recurtrees.data.timeline import run_ends, run_starts
-from recurtrees.kaplan_meier import kaplan_meier
-from recurtrees.runtime import Job
+from recurtrees.data.history import with_history
+from recurtrees.data.stay_lengths import StayLengths
+from recurtrees.features.design import Terms
 
 # A prior standard deviation of 0.5 per standard deviation, so that a few deaths are enough.
 DEATH_RIDGE = 4.0
@@ -77,7 +78,7 @@ def _death_model(
     died = data.subjects["death"].to_numpy()[subject] & run_ends(run_starts(subject))
     x, names = terms.design(entry_values(data)), terms.names
     if follows_count:
-        prior = table["prior"].to_numpy()
+        prior = table["prior_events"].to_numpy()
         new = run_starts(subject, prior)
         table = table.with_columns(pattern=new.cumsum(dtype=np.uint32) - 1)
         x, names = np.pad(x, ((0, 0), (0, 1))).take(subject[new], axis=0), [*names, "events"]
@@ -93,24 +94,5 @@ def _death_model(
 
 def _stays(data: EventData) -> tuple[Floats, Floats]:
     """Equally likely lengths of the stay at entry and of one after an event; 0 means no stay."""
-    first = pl.col("subject").ne_missing(pl.col("subject").shift())
-    follows = ~first & (pl.col("start") == pl.col("stop").shift())
-    spells = data.spells.select(
-        first=first,
-        after_event=follows & (pl.col("event").shift() > 0),
-        length=(pl.col("stop") - pl.col("start")) * ~pl.col("at_risk"),
-        ended=pl.col("at_risk") | follows.shift(-1, fill_value=False),
-    )
-    at_entry, after_event = (
-        _quantiles(kind["length"].to_numpy(), kind["ended"].to_numpy())
-        for kind in (spells.filter("first"), spells.filter("after_event"))
-    )
-    return at_entry, after_event
-
-
-def _quantiles(length: Floats, ended: Flags) -> Floats:
-    if not len(length):
-        return np.zeros(1)
-    lengths, longer = kaplan_meier(length, ended)
-    shares = (np.arange(STAY_QUANTILES) + 0.5) / STAY_QUANTILES
-    return np.asarray(lengths[np.searchsorted(1 - longer, shares)])
+    at_entry, after_event = StayLengths.at_entry(data), StayLengths.after_events(data)
+    return at_entry.quantiles(STAY_QUANTILES), after_event.quantiles(STAY_QUANTILES)

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from recurtrees._base.arrays import Floats
 from recurtrees.cox.estimate import Hazard
 from recurtrees.cox.layout import Rows
-from recurtrees.data.arrays import Floats
 
 
 def stratum_spans(rows: Rows) -> Floats:

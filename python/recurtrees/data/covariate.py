@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from recurtrees.data.arrays import Flags, Floats, subject_offsets
-from recurtrees.data.timeline import Keys, Positions, count_before, keys_of, ranges, run_starts
+from recurtrees._base.arrays import Flags, Floats, subject_offsets
+from recurtrees._base.sorted_keys import Keys, Positions, count_before, keys_of, ranges, run_starts
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,10 @@
 """How `EventData` prints."""
 
 from html import escape
-from typing import TYPE_CHECKING
 
 import polars as pl
 
-if TYPE_CHECKING:
-    from recurtrees.data.event_data import EventData
+from recurtrees.data.cohort import Cohort
 
 _NAMES_SHOWN = 12
 
@@ -16,7 +14,7 @@ def _listed(names: list[str]) -> str:
     return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def _facts(data: "EventData") -> dict[str, str]:
+def _facts(data: Cohort) -> dict[str, str]:
     length = pl.col("stop") - pl.col("start")
     events, observed, in_stays = data.spells.select(
         events=pl.col("event").cast(pl.Int64).sum(),
@@ -41,11 +39,11 @@ def _facts(data: "EventData") -> dict[str, str]:
     return {label: fact for label, fact in facts.items() if fact}
 
 
-def as_text(data: "EventData") -> str:
+def as_text(data: Cohort) -> str:
     return "\n".join(["EventData", *(f"  {k:<13}{fact}" for k, fact in _facts(data).items())])
 
 
-def as_html(data: "EventData") -> str:
+def as_html(data: Cohort) -> str:
     rows = "".join(
         f'<tr><th>{label}</th><td style="text-align:left">{escape(fact)}</td></tr>'
         for label, fact in _facts(data).items()

@@ -2,28 +2,26 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from datetime import date
-from typing import Protocol, TypeAlias, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from recurtrees.arguments import MAX_TIMES, sorted_times
+from recurtrees._base.arguments import MAX_TIMES, sorted_times
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._base.limits import MAX_ROWS, require_at_most
+from recurtrees._base.sorted_keys import keys_of
+from recurtrees._tables.columns import check_covariate_names
+from recurtrees._tables.frames import require_columns
 from recurtrees.data import display, formulas, lookup, periods
-from recurtrees.data.arrays import Floats
-from recurtrees.data.columns import check_covariate_names
-from recurtrees.data.covariate import Covariate, take_subjects
-from recurtrees.data.limits import MAX_ROWS, require_at_most
-from recurtrees.data.lookup import Source
+from recurtrees.data.cohort import Cohort
+from recurtrees.data.covariate import Covariate
+from recurtrees.data.lookup import At
 from recurtrees.data.periods import Grid
-from recurtrees.data.tables import Frame, require_columns
-from recurtrees.data.timeline import keys_of
-from recurtrees.errors import DataError
 
 __all__ = ["At", "Builder", "Covariate", "EventData"]
-
-At: TypeAlias = float | date | str | Frame | None
 
 
 @runtime_checkable
@@ -34,31 +32,9 @@ class Builder(Protocol):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class EventData:
+class EventData(Cohort):
     """Subjects, their events and their covariates. Build it with `from_events` or
     `from_intervals`."""
-
-    subjects: pl.DataFrame
-    """One row per subject, sorted by id: id, entry, exit (Float64), death, in_stay (Boolean:
-    still in a stay at exit), origin (Date: the day of time zero, null without dates)."""
-    spells: pl.DataFrame
-    """subject (UInt32: the row in `subjects`), start, stop (Float64), event (UInt32: the count at
-    stop), at_risk (Boolean); sorted. Spells end only at an event, a discharge, a gap or exit."""
-    covariates: Mapping[str, Covariate]
-    repairs: pl.DataFrame
-    """rule, id, detail: everything that was merged, clipped or set aside."""
-    zero: Floats | None = None
-    """Each subject's time zero on the input tables' clock (days since 1970 for dates)."""
-    source: Source | None = None
-    """The user's table, for columns that are asked for later."""
-
-    @property
-    def has_deaths(self) -> bool:
-        return self.subjects["death"].any()
-
-    @property
-    def has_dates(self) -> bool:
-        return self.subjects["origin"][0] is not None
 
     @property
     def intervals(self) -> pl.DataFrame:
@@ -131,25 +107,6 @@ class EventData:
             for name, x in self.covariates.items()
         }
         return formulas.refresh_formulas(replace(self, covariates=covariates))
-
-    def take(self, rows: ArrayLike) -> "EventData":
-        """The subjects at these positions in `subjects`, which must ascend."""
-        positions, count = np.asarray(rows), self.subjects.height
-        valid = positions.ndim == 1 and positions.size > 0 and positions.dtype.kind in "iu"
-        if valid:
-            positions = positions.astype(np.int64)
-            valid = bool((np.diff(positions, prepend=-1, append=count) > 0).all())
-        if not valid:
-            raise DataError(f"`rows` must be one or more ascending positions below {count:,}.")
-        subjects = self.subjects[positions]
-        return replace(
-            self,
-            subjects=subjects,
-            spells=take_subjects(self.spells, positions, count),
-            covariates={name: x.take(positions) for name, x in self.covariates.items()},
-            repairs=self.repairs.filter(pl.col("id").is_in(subjects["id"].implode())),
-            zero=None if self.zero is None else self.zero[positions],
-        )
 
     def at_entry(self) -> "EventData":
         """With every covariate frozen at its value at entry."""

@@ -3,34 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from recurtrees.data.columns import covariate_values
+from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import keys_of, run_starts
+from recurtrees._tables.columns import covariate_values
+from recurtrees._tables.frames import require_columns
+from recurtrees.data.cohort import Cohort, SomeCohort
 from recurtrees.data.covariate import Covariate
-from recurtrees.data.tables import require_columns
-from recurtrees.data.timeline import keys_of, run_starts
-from recurtrees.errors import DataError
-
-if TYPE_CHECKING:
-    from recurtrees.data.event_data import EventData
+from recurtrees.data.history import event_count
 
 COUNT = "prior_events"
 
 
-def event_count(data: "EventData") -> Covariate:
-    """N(t-) as a covariate."""
-    events = data.spells.filter(pl.col("event") > 0)
-    subject, count = events["subject"].to_numpy(), events["event"].to_numpy().astype(np.int64)
-    total = count.cumsum()
-    earlier_subjects = np.maximum.accumulate(np.where(run_starts(subject), total - count, 0))
-    changes = events.select("subject", time="stop").with_columns(value=total - earlier_subjects)
-    return Covariate(pl.Series("value", np.zeros(data.subjects.height, np.int64)), changes)
-
-
-def derive(data: "EventData", name: str, expression: pl.Expr) -> Covariate:
+def derive(data: Cohort, name: str, expression: pl.Expr) -> Covariate:
     """The expression's value wherever one of its inputs changes."""
     if expression.meta.has_multiple_outputs():
         raise DataError(
@@ -83,14 +71,14 @@ def formulas_in_order(covariates: Mapping[str, Covariate]) -> dict[str, pl.Expr]
     return {name: formulas[name] for name in order if name in formulas}
 
 
-def refresh_formulas(data: "EventData") -> "EventData":
+def refresh_formulas(data: SomeCohort) -> SomeCohort:
     """Recompute the formula covariates after their inputs or the events have changed."""
     for name, formula in formulas_in_order(data.covariates).items():
         data = replace(data, covariates={**data.covariates, name: derive(data, name, formula)})
     return data
 
 
-def at_count(data: "EventData", rows: pl.DataFrame, count: pl.Series) -> pl.DataFrame:
+def at_count(data: Cohort, rows: pl.DataFrame, count: pl.Series) -> pl.DataFrame:
     """Rows of covariate values, with the formulas evaluated at another count of events."""
     rows = rows.with_columns(count.alias(COUNT))
     for name, formula in formulas_in_order(data.covariates).items():

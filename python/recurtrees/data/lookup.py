@@ -1,40 +1,23 @@
 """Per-subject values that are asked for after the data is built."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from datetime import date
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from recurtrees.data.arrays import Floats
-from recurtrees.data.clock import Reading, elapsed, names_a_column, read_instant, read_times
-from recurtrees.data.ids import id_values, subject_rows
-from recurtrees.data.tables import Column, Frame, as_polars, read_columns, require_columns
-from recurtrees.data.timeline import Positions
-from recurtrees.errors import DataError
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import Positions
+from recurtrees._tables.clock import Reading, elapsed, names_a_column, read_instant, read_times
+from recurtrees._tables.frames import Column, Frame, as_polars, read_columns, require_columns
+from recurtrees._tables.ids import id_values, subject_rows
+from recurtrees.data.cohort import Cohort
 
-if TYPE_CHECKING:
-    from recurtrees.data.event_data import At, EventData
-
-
-@dataclass(frozen=True, eq=False)
-class Source:
-    """The user's table. A lazy one stays unread until one of its columns is asked for."""
-
-    table: pl.DataFrame | pl.LazyFrame
-    id: str
-    start: str | None = None
-    """For interval tables, where a subject's earliest row gives its values."""
-
-    def column(self, name: str, ids: pl.Series) -> pl.Series:
-        rows = read_columns(self.table, [self.id, self.start, name], "the subjects table")
-        if self.start is not None:
-            rows = rows[np.argsort(read_times(Column(rows[self.start])).values, kind="stable")]
-        rows = rows.unique(self.id, keep="first")
-        return rows[name].gather(subject_rows(id_values(rows[self.id]), ids, "the data"))
+At: TypeAlias = float | date | str | Frame | None
 
 
-def subject_column(data: "EventData", name: str) -> pl.Series:
+def subject_column(data: Cohort, name: str) -> pl.Series:
     own = [] if data.source is None else data.source.table.collect_schema().names()
     present = list(dict.fromkeys([*data.covariates, *own, "id"]))
     require_columns(present, [name], "the subjects table or the covariates")
@@ -45,7 +28,7 @@ def subject_column(data: "EventData", name: str) -> pl.Series:
     return data.subjects["id"]
 
 
-def since_zero(data: "EventData", times: Reading, subject: Positions) -> Floats:
+def since_zero(data: Cohort, times: Reading, subject: Positions) -> Floats:
     """Times on the input tables' clock, counted from their subjects' time zero."""
     if times.dated != data.has_dates and not times.blank:
         held, built = ("dates", "numbers") if times.dated else ("numbers", "dates")
@@ -55,7 +38,7 @@ def since_zero(data: "EventData", times: Reading, subject: Positions) -> Floats:
     return elapsed(times.values, 0 if data.zero is None else data.zero[subject])
 
 
-def times_of(data: "EventData", at: "At") -> Floats:
+def times_of(data: Cohort, at: At) -> Floats:
     ids = data.subjects["id"]
     everyone = np.arange(len(ids))
     if at is None:
@@ -72,7 +55,7 @@ def times_of(data: "EventData", at: "At") -> Floats:
     return since_zero(data, times, everyone) if times.dated else times.values
 
 
-def _column_of_frame(data: "EventData", frame: Frame) -> pl.Series:
+def _column_of_frame(data: Cohort, frame: Frame) -> pl.Series:
     table = as_polars(frame)
     names = table.collect_schema().names()
     key = data.source.id if data.source is not None and "id" not in names else "id"

@@ -2,29 +2,27 @@
 
 from collections.abc import Iterable, Iterator
 from numbers import Real
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
-from recurtrees import memory
-from recurtrees.arguments import MAX_TIMES, number_between, sorted_times
-from recurtrees.data.arrays import Floats, subject_offsets
-from recurtrees.data.clock import elapsed
+from recurtrees._base.arguments import MAX_TIMES, number_between, sorted_times
+from recurtrees._base.arrays import Floats, subject_offsets
+from recurtrees._base.limits import MAX_PERIODS, require_at_most
+from recurtrees._base.sorted_keys import count_before, keys_of, ranges, run_ends, run_starts
+from recurtrees._runtime import memory
+from recurtrees._tables.clock import elapsed
+from recurtrees.data.cohort import Cohort
 from recurtrees.data.covariate import Covariate
-from recurtrees.data.formulas import event_count
-from recurtrees.data.limits import MAX_PERIODS, require_at_most
-from recurtrees.data.timeline import count_before, keys_of, ranges, run_ends, run_starts
-
-if TYPE_CHECKING:
-    from recurtrees.data.event_data import EventData
+from recurtrees.data.history import with_history
 
 Grid: TypeAlias = float | Iterable[float] | None
 
 _BLOCK_CELLS = 4_000_000
 
 
-def grid_times(data: "EventData", grid: Grid) -> Floats:
+def grid_times(data: Cohort, grid: Grid) -> Floats:
     """A width's multiples, the listed times, or by default the ends of all spells."""
     if grid is None:
         return np.unique(np.concatenate([data.spells["start"], data.spells["stop"]]))
@@ -36,7 +34,7 @@ def grid_times(data: "EventData", grid: Grid) -> Floats:
     return elapsed(np.arange(1, periods + 1) * width, 0)
 
 
-def intervals(data: "EventData") -> pl.DataFrame:
+def intervals(data: Cohort) -> pl.DataFrame:
     spells = data.spells
     ends = keys_of(spells["subject"].to_numpy(), spells["stop"].to_numpy())
     changes = (covariate.keys() for covariate in data.covariates.values())
@@ -65,7 +63,7 @@ def intervals(data: "EventData") -> pl.DataFrame:
     )
 
 
-def person_periods(data: "EventData", grid: Grid, at_risk_only: bool, start: bool) -> pl.LazyFrame:
+def person_periods(data: Cohort, grid: Grid, at_risk_only: bool, start: bool) -> pl.LazyFrame:
     """Made a block of subjects at a time, with only the covariates that the query uses."""
     from polars.io.plugins import register_io_source
 
@@ -103,32 +101,30 @@ def _inner_times(spells: pl.DataFrame, times: Floats) -> tuple[np.ndarray, np.nd
     return first, np.searchsorted(times, spells["stop"].to_numpy(), "left") - first
 
 
-def _periods(data: "EventData", times: Floats, covariates: list[str]) -> pl.DataFrame:
+def _periods(data: Cohort, times: Floats, covariates: list[str]) -> pl.DataFrame:
     first_time, counts = _inner_times(data.spells, times)
     spell = np.repeat(np.arange(data.spells.height), counts + 1)
     rows, first = data.spells[spell], run_starts(spell)
     last, subject = run_ends(first), rows["subject"].to_numpy()
     time = np.where(last, rows["stop"], np.append(times, 0)[ranges(first_time, counts + 1)])
     keys = keys_of(subject, time)
-    count = event_count(data)
-    last_event = Covariate(
-        count.initial.cast(pl.Float64), count.changes.with_columns(value=pl.col("time"))
-    )
+    event = np.where(last, rows["event"], 0)
+    past = with_history(pl.DataFrame({"subject": subject, "stop": time, "event": event}))
     return pl.DataFrame(
         {
             "id": data.subjects["id"].gather(subject),
             "start": np.where(first, rows["start"], np.roll(time, 1)),
             "time": time,
-            "since_event": elapsed(time, last_event.values_at(keys, after=False).to_numpy()),
-            "prior_events": count.values_at(keys, after=False),
-            "event": np.where(last, rows["event"], 0),
+            "since_event": elapsed(time, past["last_event"].to_numpy()),
+            "prior_events": past["prior_events"],
+            "event": event,
             "at_risk": rows["at_risk"],
         }
         | {name: data.covariates[name].values_at(keys, after=False) for name in covariates}
     )
 
 
-def read_on_grid(data: "EventData", covariate: Covariate, times: Floats) -> Covariate:
+def read_on_grid(data: Cohort, covariate: Covariate, times: Floats) -> Covariate:
     """The covariate with each change put off until the first grid time at or after it."""
     subject, time = (covariate.changes[name].to_numpy() for name in ("subject", "time"))
     time = np.append(times, np.inf)[np.searchsorted(times, time)]

@@ -5,7 +5,7 @@ from importlib.resources import files
 import polars as pl
 
 from recurtrees.data.event_data import EventData
-from recurtrees.data.from_intervals import from_intervals
+from recurtrees.data.read.from_intervals import from_intervals
 
 __all__ = ["bladder", "bladder_frame", "cgd", "cgd_frame"]
 

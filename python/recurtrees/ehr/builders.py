@@ -6,17 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import number_between, whole_number
-from recurtrees.data.arrays import Floats
-from recurtrees.data.clock import elapsed
-from recurtrees.data.columns import covariate_values, number_values
+from recurtrees._base.arguments import number_between, whole_number
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._base.limits import MAX_TIME
+from recurtrees._base.sorted_keys import Positions, keys_of, run_ends, run_starts
+from recurtrees._tables.clock import elapsed
+from recurtrees._tables.columns import covariate_values, number_values
+from recurtrees._tables.frames import Frame, as_polars
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import Builder, EventData
-from recurtrees.data.limits import MAX_TIME
-from recurtrees.data.tables import Frame, as_polars
-from recurtrees.data.timeline import Positions, keys_of, run_ends, run_starts
 from recurtrees.ehr.records import Records, column_of, from_steps
-from recurtrees.errors import DataError
 
 
 def ever(table: Frame, *, time: str = "time", id: str | None = None) -> Builder:

@@ -5,9 +5,9 @@ from importlib.resources import files
 
 import polars as pl
 
-from recurtrees.data.columns import is_text
-from recurtrees.data.tables import Column
-from recurtrees.errors import DataError
+from recurtrees._base.errors import DataError
+from recurtrees._tables.columns import is_text
+from recurtrees._tables.frames import Column
 
 SYSTEMS = ("icd9", "icd10", "hcpcs", "drug_class")
 

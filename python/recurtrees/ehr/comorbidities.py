@@ -7,13 +7,13 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import one_of
+from recurtrees._base.arguments import one_of
+from recurtrees._base.errors import DataError
+from recurtrees._tables.frames import Frame, as_polars, require_columns
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import Builder, EventData
-from recurtrees.data.tables import Frame, as_polars, require_columns
 from recurtrees.ehr.codes import SYSTEMS, code_table, code_text, icd_systems, matcher, normalised
 from recurtrees.ehr.records import Records, column_of, from_steps
-from recurtrees.errors import DataError
 
 CodeList: TypeAlias = str | Iterable[str]
 Definition: TypeAlias = dict[str, list[pl.Expr]]

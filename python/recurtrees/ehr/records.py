@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from recurtrees.data.arrays import Floats
-from recurtrees.data.clock import read_times
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import warn
+from recurtrees._base.sorted_keys import Positions, run_ends, run_starts
+from recurtrees._tables.clock import read_times
+from recurtrees._tables.frames import Column, examples, read_columns
+from recurtrees._tables.ids import id_values, subject_rows
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
-from recurtrees.data.ids import id_values, subject_rows
 from recurtrees.data.lookup import since_zero
-from recurtrees.data.tables import Column, examples, read_columns
-from recurtrees.data.timeline import Positions, run_ends, run_starts
-from recurtrees.errors import warn
 
 _MANY_IDS = 20
 

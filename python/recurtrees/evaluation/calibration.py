@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import number_between, whole_number
-from recurtrees.data.arrays import Floats, SpellArrays, spell_arrays
-from recurtrees.data.coerce import require_event_data
+from recurtrees._base.arguments import number_between, whole_number
+from recurtrees._base.arrays import Floats, SpellArrays
+from recurtrees._base.errors import DataError
+from recurtrees._stats.normal import log_interval
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import At, EventData
-from recurtrees.errors import DataError
+from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.concordance import common_time
 from recurtrees.evaluation.forecasts import forecast_outcomes
 from recurtrees.evaluation.predictions import Predictor
-from recurtrees.mean_function import mean_curves
-from recurtrees.normal import log_interval
+from recurtrees.mean_function.curves import mean_curves
 
 MAX_GROUPS = 1000
 

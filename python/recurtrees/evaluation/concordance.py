@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recurtrees import _native
-from recurtrees.data.arrays import Floats, spell_arrays
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._runtime.execution import job
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import DataError
-from recurtrees.runtime import job
 
 
 def observed_rates(data: EventData) -> Floats:

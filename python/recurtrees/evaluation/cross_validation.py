@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from recurtrees.arguments import Times, one_of
+from recurtrees._base.arguments import Times, one_of
 from recurtrees.data.event_data import At, EventData
 from recurtrees.evaluation.folds import Fitter, Folds
 from recurtrees.evaluation.scores import RANKINGS, evaluate, scored_times

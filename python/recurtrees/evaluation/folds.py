@@ -8,14 +8,14 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import checked_seed, whole_number
-from recurtrees.data.arrays import Indices
-from recurtrees.data.coerce import require_event_data
+from recurtrees._base.arguments import checked_seed, whole_number
+from recurtrees._base.arrays import Indices
+from recurtrees._base.errors import DataError
+from recurtrees._runtime.distribute import map_tasks
+from recurtrees._runtime.execution import job
 from recurtrees.data.event_data import EventData
-from recurtrees.distribute import map_tasks
-from recurtrees.errors import DataError
-from recurtrees.mean_function import subject_groups
-from recurtrees.runtime import job
+from recurtrees.data.read.coerce import require_event_data
+from recurtrees.mean_function.curves import subject_groups
 
 Fitter: TypeAlias = Callable[[EventData], Any]
 Result = TypeVar("Result")

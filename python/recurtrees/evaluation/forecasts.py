@@ -3,12 +3,13 @@
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import number_between
-from recurtrees.data.arrays import Floats, SpellArrays, spell_arrays
-from recurtrees.data.clock import elapsed
+from recurtrees._base.arguments import number_between
+from recurtrees._base.arrays import Floats, SpellArrays
+from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import run_ends, run_starts
+from recurtrees._tables.clock import elapsed
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import At, EventData
-from recurtrees.data.timeline import run_ends, run_starts
-from recurtrees.errors import DataError
 from recurtrees.evaluation.predictions import Predictor
 from recurtrees.evaluation.squared_error import Cohort
 

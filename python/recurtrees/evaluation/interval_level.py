@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import Times, checked_level
-from recurtrees.data.arrays import Floats
+from recurtrees._base.arguments import Times, checked_level
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError, warn
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import DataError, warn
 from recurtrees.evaluation.folds import Fitter, Folds
 from recurtrees.evaluation.predictions import Predictor
 from recurtrees.evaluation.scores import scored_times

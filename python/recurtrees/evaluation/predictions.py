@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from recurtrees.data.arrays import Floats
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import Positions
 from recurtrees.data.event_data import EventData
-from recurtrees.data.timeline import Positions
-from recurtrees.errors import DataError
 
 BLOCK_CELLS = 4_000_000
 EXIT_BLOCK = 50_000

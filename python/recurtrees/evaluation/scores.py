@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import Times, one_of, sorted_times
-from recurtrees.data.arrays import Floats
-from recurtrees.data.coerce import require_event_data
+from recurtrees._base.arguments import Times, one_of, sorted_times
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
 from recurtrees.data.event_data import At, EventData
-from recurtrees.errors import DataError
+from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.concordance import common_time, observed_rates, rate_concordance
 from recurtrees.evaluation.forecasts import forecast_scores
 from recurtrees.evaluation.predictions import Predictor

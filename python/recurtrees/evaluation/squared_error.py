@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
-from recurtrees.data.arrays import Floats, SpellArrays, spell_arrays
+from recurtrees._base.arrays import Floats, SpellArrays
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
-from recurtrees.mean_function import mean_curves
+from recurtrees.mean_function.curves import mean_curves
 
 DEFAULT_TIMES = 20
 # Later than this few subjects are left, and their large weights would drown the rest.

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recurtrees.data.arrays import BinnedArrays, Floats, SpellArrays, spell_arrays
-from recurtrees.data.encoding import Variable, encode
+from recurtrees._base.arrays import BinnedArrays, Floats, SpellArrays
+from recurtrees._base.fingerprint import fingerprint
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
-from recurtrees.fingerprint import fingerprint
+from recurtrees.features.binning import Variable, encode
 
 
 class ForestCohort(NamedTuple):
@@ -28,8 +29,14 @@ class ForestCohort(NamedTuple):
         return self.subjects + sum(len(covariate.times) for covariate in self.covariates)
 
     def fingerprint(self) -> str:
-        """Of everything that the trees read, in the subjects' order."""
-        return fingerprint((self.spells, self.covariates))
+        """Of everything that the trees read, in the subjects' order. Saved forests hold it, so the
+        list stays as it is when these tuples gain fields."""
+        s = self.spells
+        covariates = [
+            (x.bins, x.categorical, x.has_missing, x.initial, x.offsets, x.times, x.values)
+            for x in self.covariates
+        ]
+        return fingerprint((s.offsets, s.start, s.stop, s.events, s.at_risk, s.death, covariates))
 
 
 def forest_cohort(

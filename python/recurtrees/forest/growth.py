@@ -8,18 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recurtrees import _native, memory
-from recurtrees.arguments import checked_seed, whole_number
-from recurtrees.data.arrays import Bins, Floats
-from recurtrees.data.coerce import require_event_data
-from recurtrees.data.encoding import Variable, learn_variables
+from recurtrees import _native
+from recurtrees._base.arguments import checked_seed, whole_number
+from recurtrees._base.arrays import Bins, Floats
+from recurtrees._base.errors import DataError
+from recurtrees._runtime import memory
+from recurtrees._runtime.distribute import map_tasks
+from recurtrees._runtime.execution import job, thread_count
 from recurtrees.data.event_data import EventData
-from recurtrees.distribute import map_tasks
-from recurtrees.errors import DataError
+from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.concordance import common_time, observed_rates
+from recurtrees.features.binning import Variable, learn_variables
 from recurtrees.forest.cohort import ForestCohort, forest_cohort, time_grid
 from recurtrees.forest.model import ForestFit
-from recurtrees.runtime import job, thread_count
 
 MAX_TREES = 100_000
 MAX_COVARIATES = 65_535

@@ -8,21 +8,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recurtrees import _native, memory
-from recurtrees.arguments import Times, checked_seed, sorted_times
-from recurtrees.batches import in_batches
-from recurtrees.data.arrays import Bins, Floats
-from recurtrees.data.coerce import as_event_data, require_event_data
-from recurtrees.data.encoding import Variable
+from recurtrees import _native
+from recurtrees._base.arguments import Times, checked_seed, sorted_times
+from recurtrees._base.arrays import Bins, Floats
+from recurtrees._base.errors import DataError
+from recurtrees._runtime import memory
+from recurtrees._runtime.execution import Execution, job
 from recurtrees.data.event_data import EventData
-from recurtrees.effects import Effects
-from recurtrees.errors import DataError
+from recurtrees.data.read.coerce import as_event_data, require_event_data
 from recurtrees.evaluation.concordance import observed_rates
-from recurtrees.fit import Fit
+from recurtrees.features.binning import Variable
+from recurtrees.fits.batches import in_batches
+from recurtrees.fits.effects import Effects
+from recurtrees.fits.fit import Fit
+from recurtrees.fits.profiles import Profile
+from recurtrees.fits.subject_times import subject_times
 from recurtrees.forest.cohort import ForestCohort, forest_cohort
-from recurtrees.profiles import Profile
-from recurtrees.runtime import job
-from recurtrees.subject_times import subject_times
 
 DEFAULT_TIMES = 50
 
@@ -92,7 +93,7 @@ class ForestFit(Fit, Effects):
             )
         work = partial(self._curves, sorted_times(times), threads, progress and executor is None)
         known = as_event_data(data, self.covariate_names).at_entry()
-        return in_batches(work, known, executor, progress, self.variables)
+        return in_batches(work, known, Execution(threads, progress, executor), self.variables)
 
     def cumulative_intensity(
         self,
@@ -113,7 +114,7 @@ class ForestFit(Fit, Effects):
         data = require_event_data(data)
         points = self._default_times(data) if times is None else sorted_times(times)
         work = partial(self._curves, points, threads, progress and executor is None)
-        return in_batches(work, data, executor, progress, self.variables)
+        return in_batches(work, data, Execution(threads, progress, executor), self.variables)
 
     def oob_predict(
         self, data: EventData, times: Times, *, threads: int | None = None, progress: bool = True

@@ -7,10 +7,10 @@ from itertools import islice
 
 import polars as pl
 
+from recurtrees._base.errors import DataError
+from recurtrees._runtime.execution import job
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import DataError
 from recurtrees.forest.growth import CUTS, prepare
-from recurtrees.runtime import job
 
 MAX_CANDIDATES = 100
 

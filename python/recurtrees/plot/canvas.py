@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from recurtrees.data.coerce import as_frame
-from recurtrees.errors import DataError
+from recurtrees._base.errors import DataError
+from recurtrees.data.read.coerce import as_frame
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from recurtrees import convergence
-from recurtrees.arguments import checked_seed
+from recurtrees._base.arguments import checked_seed
+from recurtrees._base.errors import DataError
+from recurtrees._stats import convergence
 from recurtrees.bart.model import BartFit
-from recurtrees.data.coerce import require_event_data
 from recurtrees.data.event_data import EventData
-from recurtrees.errors import DataError
+from recurtrees.data.read.coerce import require_event_data
 from recurtrees.plot.canvas import GUIDE, labelled, new_figure
 from recurtrees.plot.curves import partial_dependence
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from recurtrees.errors import DataError
+from recurtrees._base.errors import DataError
 from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import Times, sorted_times, whole_number
-from recurtrees.data.coerce import require_event_data
+from recurtrees._base.arguments import Times, sorted_times, whole_number
 from recurtrees.data.event_data import EventData
+from recurtrees.data.read.coerce import require_event_data
 from recurtrees.plot.canvas import GUIDE, labelled, literal
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from recurtrees.arguments import whole_number
-from recurtrees.errors import DataError
+from recurtrees._base.arguments import whole_number
+from recurtrees._base.errors import DataError
 from recurtrees.forest.model import ForestFit
 from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
 

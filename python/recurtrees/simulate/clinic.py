@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from recurtrees.data.arrays import Floats
-from recurtrees.data.timeline import Positions
+from recurtrees._base.arrays import Floats
+from recurtrees._base.sorted_keys import Positions
 from recurtrees.ehr.codes import code_table
 
 FIRST_DAY = (date(2007, 1, 1) - date(1970, 1, 1)).days

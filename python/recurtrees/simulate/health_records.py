@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from numpy.random import Generator
 
-from recurtrees.arguments import checked_seed, whole_number
-from recurtrees.data.arrays import Flags, Floats
+from recurtrees._base.arguments import checked_seed, whole_number
+from recurtrees._base.arrays import Flags, Floats
+from recurtrees._base.sorted_keys import keys_of
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import Builder, EventData
-from recurtrees.data.from_events import from_events
-from recurtrees.data.timeline import keys_of
+from recurtrees.data.read.from_events import from_events
 from recurtrees.ehr import conditions, last_value, recent, window_sum
 from recurtrees.simulate.clinic import Clinic, as_dates
 from recurtrees.simulate.simulation import MAX_SIMULATED

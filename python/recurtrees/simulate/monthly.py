@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import checked_seed, whole_number
-from recurtrees.data.arrays import Floats
-from recurtrees.data.from_events import from_events
+from recurtrees._base.arguments import checked_seed, whole_number
+from recurtrees._base.arrays import Floats
+from recurtrees.data.read.from_events import from_events
 from recurtrees.simulate.simulation import MAX_SIMULATED, Simulation
 
 MONTHS, DAYS, BASE_RATE = 60, 30, 1e-4

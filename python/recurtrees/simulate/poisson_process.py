@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from recurtrees.arguments import checked_seed, number_between, whole_number
-from recurtrees.data.from_events import from_events
-from recurtrees.data.limits import MAX_ROWS, require_at_most
+from recurtrees._base.arguments import checked_seed, number_between, whole_number
+from recurtrees._base.limits import MAX_ROWS, require_at_most
+from recurtrees.data.read.from_events import from_events
 from recurtrees.simulate.simulation import MAX_SIMULATED, Simulation
 
 COEFFICIENTS = (3.0, 2.0, 1.0)

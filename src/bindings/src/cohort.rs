@@ -1,4 +1,4 @@
-//! The arrays of `recurtrees.data.arrays`, borrowed as core views.
+//! The arrays of `recurtrees._base.arrays`, borrowed as core views.
 
 use numpy::PyReadonlyArray1 as Array;
 use pyo3::prelude::*;

@@ -7,11 +7,11 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use recurtrees_core::{Monitor, Result};
 
-pyo3::import_exception!(recurtrees.errors, DataError);
+pyo3::import_exception!(recurtrees._base.errors, DataError);
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// `recurtrees.runtime.Job`.
+/// `recurtrees._runtime.execution.Job`.
 #[derive(FromPyObject)]
 pub struct Job {
     threads: usize,

@@ -1,0 +1,1 @@
+"""Array types, limits, errors and argument checks."""

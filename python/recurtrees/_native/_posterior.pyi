@@ -1,0 +1,23 @@
+from recurtrees._base.arrays import Floats, Indices
+from recurtrees._runtime.execution import Job
+from recurtrees.bart.curves import Request
+from recurtrees.bart.forecast import Simulation
+from recurtrees.bart.layout import Layout
+from recurtrees.bart.posterior import TreeDraws
+
+class Posterior:
+    def __init__(
+        self,
+        job: Job,
+        layout: Layout,
+        events: TreeDraws,
+        deaths: TreeDraws | None,
+        trees: int,
+        chosen: list[int],
+    ) -> None: ...
+    def curves(self, job: Job, request: Request, level: float | None) -> Floats: ...
+    def log_mean_exp(self, job: Job, request: Request) -> Floats: ...
+    def cohort_means(self, job: Job, request: Request) -> Floats: ...
+    def expected_events(self, job: Job, simulation: Simulation) -> Floats: ...
+    def forecast(self, job: Job, simulation: Simulation, level: float | None) -> Floats: ...
+    def split_counts(self) -> tuple[Indices, list[tuple[tuple[int, int], tuple[int, int]]]]: ...

@@ -1,0 +1,1 @@
+"""Where work runs: threads, executors, progress and memory."""

@@ -1,0 +1,87 @@
+"""Where a call's work runs, and how its progress is shown."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
+
+import polars as pl
+
+from recurtrees._base.arguments import whole_number
+
+Column = TypeVar("Column")
+Result = TypeVar("Result")
+
+MAX_THREADS = 1024
+# Shorter columns spend longer in the interpreter, which threads cannot share, than outside it.
+THREADED_ROWS = 30_000
+
+
+class Job(NamedTuple):
+    threads: int
+    advance: Callable[[int], object]
+
+
+@dataclass(frozen=True)
+class Execution:
+    """The `threads`, `progress` and `executor` of a public call."""
+
+    threads: int | None = None
+    """None is as many as the machine that does the work has."""
+    progress: bool = False
+    executor: Executor | None = None
+
+    def __post_init__(self) -> None:
+        thread_count(self.threads)
+
+    @property
+    def thread_count(self) -> int:
+        return thread_count(self.threads)
+
+    @property
+    def quiet(self) -> "Execution":
+        """For a step of work whose progress is shown already."""
+        return replace(self, progress=False)
+
+    @property
+    def in_task(self) -> "Execution":
+        """For the work that is sent to the executor, if there is one."""
+        return self if self.executor is None else Execution(self.threads)
+
+    def job(self, steps: int = 0, label: str = "") -> AbstractContextManager[Job]:
+        """Only a job with a label shows its progress."""
+        return job(self.threads, self.progress and bool(label), steps, label)
+
+
+def thread_count(threads: int | None) -> int:
+    """By default as many as Polars uses, which respects container limits."""
+    if threads is None:
+        return pl.thread_pool_size()
+    return whole_number("threads", threads, 1, MAX_THREADS)
+
+
+@contextmanager
+def job(
+    threads: int | None, progress: bool = False, steps: int = 0, label: str = ""
+) -> Iterator[Job]:
+    """A job whose bar appears once it has run for a second."""
+    if not progress:
+        yield Job(thread_count(threads), lambda _: None)
+        return
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+    with tqdm(total=steps, desc=label, delay=1, leave=False, bar_format=layout) as bar:
+        yield Job(thread_count(threads), bar.update)
+
+
+def map_columns(
+    function: Callable[[Column], Result], columns: Sequence[Column], rows: int, threads: int | None
+) -> list[Result]:
+    """For work on whole columns that releases the interpreter."""
+    threads = thread_count(threads)
+    if threads == 1 or rows < THREADED_ROWS:
+        return list(map(function, columns))
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(function, columns))

@@ -1,0 +1,43 @@
+"""Subject ids, and matching them between tables."""
+
+import polars as pl
+
+from recurtrees._base.errors import DataError
+from recurtrees._tables.frames import Column, examples
+
+
+def is_id_name(name: str) -> bool:
+    return name.strip().lower() == "id"
+
+
+def id_values(values: pl.Series) -> pl.Series:
+    """Integers or text, never null."""
+    column = Column(values)
+    column.refuse(values.is_null(), "has null ids", "Fill them in or drop those rows.")
+    if values.dtype.is_float() or values.dtype.is_decimal():
+        numbers = values.cast(pl.Float64)
+        exact = 2**24 if values.dtype == pl.Float32 else 2**53
+        column.refuse(
+            (numbers != numbers.floor()) | (numbers.abs() >= exact),
+            "has ids that are fractions or may have been rounded: {}",
+            "Read ids as integers or text.",
+        )
+        return numbers.cast(pl.Int64)
+    return values if values.dtype.is_integer() else values.cast(pl.String)
+
+
+def subject_rows(known: pl.Series, ids: pl.Series, table: str) -> pl.Series:
+    """Each id's position among the distinct `known` ids, or null."""
+    if len(ids) and len(known) and (ids.dtype == pl.String) != (known.dtype == pl.String):
+        text = ids if ids.dtype == pl.String else known
+        words = text.filter(text.cast(pl.Int64, strict=False).is_null())
+        theirs, ours = (examples(words if x is text and len(words) else x) for x in (ids, known))
+        raise DataError(
+            f"Column {ids.name!r} of {table} is {ids.dtype} ({theirs}) but the subjects' "
+            f"ids are {known.dtype} ({ours}). Text and "
+            "integer ids cannot be matched safely: read both as one type, as with "
+            f"`schema_overrides={{{ids.name!r}: pl.String}}`."
+        )
+    positions = known.to_frame("id").with_row_index("subject")
+    keys = ids.cast(known.dtype, strict=False).to_frame("id")
+    return keys.join(positions, on="id", how="left", maintain_order="left")["subject"]

@@ -1,0 +1,71 @@
+"""What the models accept as data."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from recurtrees._base.errors import DataError
+from recurtrees._base.limits import MAX_SUBJECTS, require_at_most
+from recurtrees._tables.clock import origin_dates
+from recurtrees._tables.columns import covariate_values
+from recurtrees._tables.frames import Column, Frame, as_polars, read_columns, require_columns
+from recurtrees._tables.ids import id_values, is_id_name
+from recurtrees._tables.source import Source
+from recurtrees.data.covariate import Covariate
+from recurtrees.data.event_data import EventData
+from recurtrees.data.read.repairs import Repairs
+
+
+def as_frame(frame: Frame) -> pl.DataFrame:
+    table = as_polars(frame)
+    return table.collect() if isinstance(table, pl.LazyFrame) else table
+
+
+def require_event_data(data: object) -> EventData:
+    if not isinstance(data, EventData):
+        raise DataError(
+            f"Expected EventData, not {type(data).__name__}. "
+            "Build it with `rt.from_events` or `rt.from_intervals`."
+        )
+    return data
+
+
+def as_event_data(data_or_frame: EventData | Frame, covariate_names: Iterable[str]) -> EventData:
+    """A plain frame holds baseline covariates, a row per subject, with ids 0, 1, ... by default.
+
+    Its subjects have no events, and a nominal follow-up of (0, 1].
+    """
+    if isinstance(data_or_frame, EventData):
+        return data_or_frame
+    names, table = list(covariate_names), as_polars(data_or_frame)
+    present = table.collect_schema().names()
+    require_columns(present, names, "the frame")
+    has_ids = "id" in present
+    if not has_ids:
+        # Row numbers in place of these would be joined back to the wrong subjects.
+        if misspelt := [name for name in present if is_id_name(name) and name not in names]:
+            raise DataError(f"Column {misspelt[0]!r} seems to hold the ids. Rename it to 'id'.")
+        table = table.with_row_index("id").cast({"id": pl.Int64})
+    rows = read_columns(table, ["id", *names], "the frame")
+    if rows.is_empty():
+        raise DataError("The frame has no rows.")
+    require_at_most(rows.height, MAX_SUBJECTS, "subjects", "Predict in batches.")
+    rows = rows.with_columns(id_values(rows["id"])).sort("id").rechunk()
+    ids = rows["id"]
+    Column(ids, ids).refuse(
+        ids == ids.shift(),
+        "lists a subject twice",
+        "Give one row of baseline covariates per subject, or pass EventData.",
+    )
+    subjects = ids.to_frame().with_columns(entry=0.0, exit=1.0, death=False, in_stay=False)
+    spells = pl.DataFrame({"subject": np.arange(len(ids), dtype=np.uint32)}).with_columns(
+        start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
+    )
+    return EventData(
+        subjects.with_columns(origin_dates(np.zeros(len(ids)), False)),
+        spells,
+        {n: Covariate.constant(covariate_values(rows[n], ids if has_ids else None)) for n in names},
+        Repairs(ids).report(),
+        source=Source(table, "id"),
+    )

@@ -1,0 +1,1 @@
+"""Covariates as the models read them."""

@@ -1,0 +1,146 @@
+"""Covariates as standardised columns of a design matrix."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._runtime import memory
+from recurtrees._tables.columns import match_training
+from recurtrees.features.binning import warn_of_unseen
+
+MAX_TERMS = 1000
+SLICE_VALUES = 2_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """How one covariate becomes terms."""
+
+    name: str
+    levels: tuple[str, ...] | None
+    """For a category, the levels that training showed. The first is the reference."""
+    typical: float | str
+    """The median or commonest level, which stands in for missing values and unseen levels."""
+    has_missing: bool
+    flags_missing: bool
+    """Whether missing values get a term. Covariates that are missing together share one."""
+
+    @property
+    def coded_levels(self) -> tuple[str, ...]:
+        return (self.levels[1:] or self.levels) if self.levels else ()
+
+    @property
+    def terms(self) -> list[str]:
+        own = [f"{self.name}[{level}]" for level in self.coded_levels] or [self.name]
+        return own + [f"{self.name}[missing]"] * self.flags_missing
+
+    def read(self, values: pl.Series) -> pl.Series:
+        """The values as in training, with null for an unseen level."""
+        values = match_training(values, self.levels)
+        if self.levels is not None:
+            return values.cast(pl.String).cast(pl.Enum(self.levels), strict=False)
+        return values.cast(pl.Float64)
+
+    def columns(self, values: pl.Series) -> Iterator[pl.Series]:
+        known = self.read(values)
+        filled = known.fill_null(self.typical)
+        if self.levels is None:
+            yield filled
+        yield from (filled == level for level in self.coded_levels)
+        if self.flags_missing:
+            yield known.is_null()
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    codings: tuple[Coding, ...]
+    centre: Floats
+    scale: Floats
+
+    @property
+    def names(self) -> list[str]:
+        return [term for coding in self.codings for term in coding.terms]
+
+    @property
+    def variables(self) -> list[str]:
+        """Each term's covariate."""
+        return [coding.name for coding in self.codings for _ in coding.terms]
+
+    def design(self, rows: pl.DataFrame) -> Floats:
+        """Row-major, for covariates matched by name."""
+        if not self.codings:
+            return np.empty((rows.height, 0))
+        memory.require(
+            16 * rows.height * len(self.scale),
+            f"A design matrix of {rows.height:,} rows and {len(self.scale):,} terms",
+            "Use fewer covariates, or fewer changes with `data.covariates_on_grid`.",
+        )
+        columns = pl.DataFrame({str(k): x for k, x in enumerate(_columns(self.codings, rows))})
+        standardised = [
+            pl.nth(index).cast(pl.Float64) * (1 / scale) - centre / scale
+            for index, (centre, scale) in enumerate(zip(self.centre, self.scale, strict=True))
+        ]
+        # In slices, so that the matrix is never held by column and by row at once.
+        x, step = np.empty(columns.shape), max(SLICE_VALUES // columns.width, 1)
+        for first in range(0, len(x), step):
+            x[first : first + step] = (
+                columns.slice(first, step).select(standardised).to_numpy(order="c")
+            )
+        return x
+
+    def warn_of_surprises(self, rows: pl.DataFrame) -> None:
+        unseen = []
+        for coding in self.codings:
+            values = rows[coding.name]
+            count = coding.read(values).null_count() - values.null_count() * coding.has_missing
+            unseen.append((coding.name, count, coding.has_missing))
+        warn_of_unseen(unseen)
+
+
+def learn_terms(rows: pl.DataFrame) -> Terms:
+    codings, flagged = [], set()
+    for values in rows:
+        absent = np.packbits(values.is_null().to_numpy()).tobytes() if values.has_nulls() else None
+        codings.append(_coding(values, flags_missing=absent is not None and absent not in flagged))
+        flagged.add(absent)
+    count = sum(len(coding.terms) for coding in codings)
+    if count > MAX_TERMS:
+        widest = max(codings, key=lambda coding: len(coding.terms))
+        raise DataError(
+            f"The covariates make {count:,} terms and the limit is {MAX_TERMS:,}; {widest.name!r} "
+            f"makes {len(widest.terms):,}. Use fewer covariates, or group rare levels."
+        )
+    moments = np.array([_moments(column) for column in _columns(tuple(codings), rows)])
+    centre, scale = moments.reshape(-1, 2).T.copy()
+    return Terms(tuple(codings), centre, scale)
+
+
+def _columns(codings: tuple[Coding, ...], rows: pl.DataFrame) -> Iterator[pl.Series]:
+    return (column for coding in codings for column in coding.columns(rows[coding.name]))
+
+
+def _coding(values: pl.Series, flags_missing: bool) -> Coding:
+    present = values.drop_nulls()
+    if present.is_empty():
+        raise DataError(f"Covariate {values.name!r} has no values at risk. Leave it out.")
+    if values.dtype != pl.Enum:
+        median = float(present.cast(pl.Float64).quantile(0.5, "lower") or 0)
+        return Coding(values.name, None, median, values.has_nulls(), flags_missing)
+    levels = tuple(present.unique().sort())
+    return Coding(values.name, levels, present.mode().sort()[0], values.has_nulls(), flags_missing)
+
+
+def _moments(column: pl.Series) -> tuple[float, float]:
+    values = column.cast(pl.Float64).to_numpy()
+    least, most = float(values.min()), float(values.max())
+    if least == most:
+        return least, 1.0
+    size = max(-least, most)
+    if not 1e-100 < size < 1e100:
+        raise DataError(f"Covariate {column.name!r} has values of size {size:g}. Change its unit.")
+    # One wild value would drag a mean so far that everyone else's relative risk overflows.
+    return float(np.median(values[:: len(values) // 1000 + 1])), float(values.std())

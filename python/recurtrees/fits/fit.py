@@ -1,0 +1,98 @@
+"""What every fitted model can do."""
+
+import dataclasses
+import html
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from recurtrees._base.arguments import Times, sorted_times
+from recurtrees._base.errors import DataError
+from recurtrees.storage import models
+
+
+class Fit(ABC):
+    """An immutable fitted model. Subclasses are frozen dataclasses of plain values."""
+
+    @property
+    @abstractmethod
+    def covariate_names(self) -> Sequence[str]:
+        """The columns that `predict` needs in a plain frame."""
+
+    @abstractmethod
+    def summary(self) -> pl.DataFrame:
+        """item, value: the model's settings and results, as text."""
+
+    @abstractmethod
+    def predict(
+        self, data: Any, times: Times, *, threads: int | None = None, progress: bool = True
+    ) -> pl.DataFrame:
+        """id, time, mean: expected events from time zero, given the covariates at entry."""
+
+    def expected_events(self, time: float) -> pl.Expr:
+        """An expression for each row's expected events by `time`, from its covariate columns.
+
+        It is elementwise, so a streaming query evaluates it batch by batch.
+        """
+        times = sorted_times(time, "time")
+        if len(times) != 1:
+            raise DataError("`time` must be one number. Use one expression for each time.")
+        if self.covariate_names:
+            expected = pl.struct(pl.selectors.by_name(self.covariate_names)).map_batches(
+                partial(self._predict_batch, times[0]), pl.Float64, is_elementwise=True
+            )
+        else:
+            anyone = pl.DataFrame({"id": [0]})
+            expected = pl.lit(self.predict(anyone, times, progress=False)["mean"][0], pl.Float64)
+        return expected.alias("expected_events")
+
+    def _predict_batch(self, time: float, rows: pl.Series) -> pl.Series:
+        if rows.is_empty():
+            return pl.Series(dtype=pl.Float64)
+        return self.predict(rows.struct.unnest(), time, progress=False)["mean"]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the model to one file that `recurtrees.load` opens."""
+        models.save(self, path)
+
+    def __post_init__(self) -> None:
+        _freeze_arrays(self)
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        _freeze_arrays(self)
+
+    def __repr__(self) -> str:
+        rows = self.summary().rows()
+        width = max(len(item) for item, _ in rows)
+        lines = (f"  {item:<{width}}  {value}" for item, value in rows)
+        return "\n".join([type(self).__name__, *lines])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><th style='text-align: left'>{html.escape(item)}</th>"
+            f"<td style='text-align: left'>{html.escape(str(value))}</td></tr>"
+            for item, value in self.summary().rows()
+        )
+        # The classes stop notebooks from typesetting the text between two dollar signs.
+        return (
+            "<table class='tex2jax_ignore mathjax_ignore'>"
+            f"<caption>{type(self).__name__}</caption>{rows}</table>"
+        )
+
+
+def _freeze_arrays(value: object) -> None:
+    if isinstance(value, np.ndarray):
+        value.flags.writeable = False
+    elif isinstance(value, tuple):
+        for item in value:
+            _freeze_arrays(item)
+    elif isinstance(value, Mapping):
+        _freeze_arrays(tuple(value.values()))
+    elif dataclasses.is_dataclass(value):
+        _freeze_arrays(tuple(getattr(value, field.name) for field in dataclasses.fields(value)))

@@ -1,0 +1,1 @@
+"""The file format, which knows no model."""
