@@ -9,8 +9,13 @@ import polars as pl
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
-from recurtrees._tables.columns import match_training
-from recurtrees.features.binning import warn_of_unseen
+from recurtrees.features.levels import (
+    Unseen,
+    as_trained,
+    levels_of,
+    typical_value,
+    warn_of_unseen,
+)
 
 MAX_TERMS = 1000
 SLICE_VALUES = 2_000_000
@@ -38,15 +43,8 @@ class Coding:
         own = [f"{self.name}[{level}]" for level in self.coded_levels] or [self.name]
         return own + [f"{self.name}[missing]"] * self.flags_missing
 
-    def read(self, values: pl.Series) -> pl.Series:
-        """The values as in training, with null for an unseen level."""
-        values = match_training(values, self.levels)
-        if self.levels is not None:
-            return values.cast(pl.String).cast(pl.Enum(self.levels), strict=False)
-        return values.cast(pl.Float64)
-
     def columns(self, values: pl.Series) -> Iterator[pl.Series]:
-        known = self.read(values)
+        known = as_trained(values, self.levels)
         filled = known.fill_null(self.typical)
         if self.levels is None:
             yield filled
@@ -57,6 +55,8 @@ class Coding:
 
 @dataclass(frozen=True, eq=False)
 class Terms:
+    """The terms of a regression, and how each is standardised."""
+
     codings: tuple[Coding, ...]
     centre: Floats
     scale: Floats
@@ -93,12 +93,10 @@ class Terms:
         return x
 
     def warn_of_surprises(self, rows: pl.DataFrame) -> None:
-        unseen = []
-        for coding in self.codings:
-            values = rows[coding.name]
-            count = coding.read(values).null_count() - values.null_count() * coding.has_missing
-            unseen.append((coding.name, count, coding.has_missing))
-        warn_of_unseen(unseen)
+        warn_of_unseen(
+            Unseen.among(rows[x.name], as_trained(rows[x.name], x.levels), x.has_missing)
+            for x in self.codings
+        )
 
 
 def learn_terms(rows: pl.DataFrame) -> Terms:
@@ -124,14 +122,10 @@ def _columns(codings: tuple[Coding, ...], rows: pl.DataFrame) -> Iterator[pl.Ser
 
 
 def _coding(values: pl.Series, flags_missing: bool) -> Coding:
-    present = values.drop_nulls()
-    if present.is_empty():
+    if values.null_count() == len(values):
         raise DataError(f"Covariate {values.name!r} has no values at risk. Leave it out.")
-    if values.dtype != pl.Enum:
-        median = float(present.cast(pl.Float64).quantile(0.5, "lower") or 0)
-        return Coding(values.name, None, median, values.has_nulls(), flags_missing)
-    levels = tuple(present.unique().sort())
-    return Coding(values.name, levels, present.mode().sort()[0], values.has_nulls(), flags_missing)
+    levels, typical = levels_of(values), typical_value(values)
+    return Coding(values.name, levels, typical, values.has_nulls(), flags_missing)
 
 
 def _moments(column: pl.Series) -> tuple[float, float]:
