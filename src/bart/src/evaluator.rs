@@ -1,7 +1,7 @@
 //! A sum of trees, evaluated on a block.
 
 use crate::kernel::{Action, Field, LookUp, look_ups, spread};
-use crate::layout::{Block, Level};
+use crate::layout::{Block, Resolution};
 use crate::simd::{LOOK_UP, Word, flat, vectorized};
 use crate::trees::{Partition, Split, Tree};
 
@@ -14,13 +14,18 @@ struct Program {
 }
 
 impl Program {
-    fn run(&self, block: &Block, level: Level, field: &mut Field) {
+    fn run(&self, block: &Block, resolution: Resolution, field: &mut Field) {
         vectorized!(|simd| {
             let (mut splits, mut values) = (&self.splits[..], &self.values[..]);
             for &size in &self.sizes {
                 let size = usize::from(size);
                 let look_ups = size / LOOK_UP + 1;
-                field.add_tree(simd, (block, level), &splits[..size], &values[..look_ups]);
+                field.add_tree(
+                    simd,
+                    (block, resolution),
+                    &splits[..size],
+                    &values[..look_ups],
+                );
                 (splits, values) = (&splits[size..], &values[look_ups..]);
             }
         });
@@ -77,7 +82,7 @@ impl Evaluator {
     /// The trees that use no row variable.
     pub fn evaluate_segments(&self, block: &Block, segments: &mut Field) {
         segments.values.fill(Word([self.constant; _]));
-        self.on_segments.run(block, Level::Segments, segments);
+        self.on_segments.run(block, Resolution::Segments, segments);
     }
 
     /// Leaves f in `rows`, using `segments` as scratch space.
@@ -85,6 +90,6 @@ impl Evaluator {
         self.evaluate_segments(block, segments);
         rows.values.fill(Word::ZERO);
         spread(block, Action::Add, flat(&segments.values), &mut rows.values);
-        self.on_rows.run(block, Level::Rows, rows);
+        self.on_rows.run(block, Resolution::Rows, rows);
     }
 }

@@ -16,7 +16,7 @@ mod trees;
 pub use ensemble::Prior;
 pub use forecast::{Forecast, Starts, Stays};
 pub use imputation::{Imputer, ImputerDraws, Target, complete_cohort, impute_table};
-pub use layout::{Axes, Clock, Cohort, Outcome};
+pub use layout::{Clock, Cohort, Layout, Outcome};
 pub use link::Link;
 pub use posterior::{Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, SubjectTimes};
 pub use sampler::{ChainState, Design, Drawn, EPOCH, SAMPLER_VERSION, Sampler, Schedule};

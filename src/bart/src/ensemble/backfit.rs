@@ -2,8 +2,10 @@
 
 use recurtrees_core::Stream;
 
-use super::{Surface, accepts};
-use crate::trees::{Family, LeafMoments, LeafPrior, MAX_NODES, Partition, Path, Tally, Tree};
+use super::{DataView, accepts};
+use crate::trees::{
+    Ancestors, Family, LeafMoments, LeafPrior, MAX_NODES, Partition, SufficientStats, Tree,
+};
 
 #[derive(Clone)]
 pub struct Backfit {
@@ -11,7 +13,7 @@ pub struct Backfit {
     pub proposed: Tree,
     partition: Partition,
     /// By node, for the current tree and the proposed one.
-    leaf_tallies: [Vec<Tally>; 2],
+    leaf_tallies: [Vec<SufficientStats>; 2],
     /// By node, the change that takes a leaf of the current tree out of the data.
     removals: [f32; MAX_NODES],
     /// By cell, what the next pass over the data must apply.
@@ -32,14 +34,14 @@ impl Backfit {
 
     /// Prepares to compare `old` with the proposal, which differs from it only at and below `node`,
     /// where `path` ends. Returns false if that would take too many cells.
-    pub fn overlay(&mut self, old: &Tree, node: usize, path: &mut Path) -> bool {
+    pub fn overlay(&mut self, old: &Tree, node: usize, path: &mut Ancestors) -> bool {
         self.partition
             .set_to_overlay([old, &self.proposed], node, path)
     }
 
-    pub fn flush(&mut self, surface: &mut impl Surface) {
+    pub fn flush(&mut self, data: &mut impl DataView) {
         if !self.changes.is_empty() {
-            surface.update_and_tally(&self.changes, &[]);
+            data.update_and_tally(&self.changes, &[]);
             self.changes.clear();
         }
     }
@@ -49,27 +51,27 @@ impl Backfit {
         &mut self,
         tree: &mut Tree,
         prior: &LeafPrior,
-        surface: &mut impl Surface,
+        data: &mut impl DataView,
         random: &mut Stream,
     ) {
         self.proposed.copy_from(tree);
         self.partition.set_to_leaves(tree);
-        self.tally_leaves(tree, surface);
+        self.tally_leaves(tree, data);
         self.redraw_leaves(tree, false, prior, random);
     }
 
     /// Tallies the leaves of the tree and of its proposal, without the tree's own contribution.
-    pub fn tally_leaves(&mut self, old: &Tree, surface: &mut impl Surface) {
+    pub fn tally_leaves(&mut self, old: &Tree, data: &mut impl DataView) {
         for (tallies, tree) in self.leaf_tallies.iter_mut().zip([old, &self.proposed]) {
             tallies.clear();
-            tallies.resize(tree.nodes.len(), Tally::default());
+            tallies.resize(tree.nodes.len(), SufficientStats::default());
         }
         for (removal, node) in self.removals.iter_mut().zip(&old.nodes) {
             if node.is_leaf() {
                 *removal = self.family.change(-node.value);
             }
         }
-        let cells = surface.update_and_tally(&self.changes, &self.partition.splits);
+        let cells = data.update_and_tally(&self.changes, &self.partition.splits);
         self.changes.clear();
         for (&cell, leaves) in cells.iter().zip(&self.partition.leaves) {
             let cell = self
@@ -81,9 +83,9 @@ impl Backfit {
         }
     }
 
-    pub fn log_evidence_ratio(&self, prior: &LeafPrior) -> f64 {
+    pub fn log_marginal_likelihood_ratio(&self, prior: &LeafPrior) -> f64 {
         let [mut old, mut new] = self.leaf_tallies.each_ref().map(Vec::as_slice);
-        // Leaves that the move left alone cancel. Branches and empty leaves have no evidence.
+        // Leaves that the move left alone cancel. Branches and empty leaves add nothing.
         while let ([a, old_rest @ ..], [b, new_rest @ ..]) = (old, new)
             && a == b
         {
@@ -94,11 +96,15 @@ impl Backfit {
         {
             (old, new) = (old_rest, new_rest);
         }
-        let log_evidence = |tallies: &[Tally]| {
-            let filled = tallies.iter().filter(|&&tally| tally != Tally::default());
-            filled.map(|&tally| prior.log_evidence(tally)).sum::<f64>()
+        let log_marginal_likelihood = |tallies: &[SufficientStats]| {
+            let filled = tallies
+                .iter()
+                .filter(|&&tally| tally != SufficientStats::default());
+            filled
+                .map(|&tally| prior.log_marginal_likelihood(tally))
+                .sum::<f64>()
         };
-        log_evidence(new) - log_evidence(old)
+        log_marginal_likelihood(new) - log_marginal_likelihood(old)
     }
 
     /// Replaces the tree by its proposal or by itself, with new leaves. Returns false if Normal

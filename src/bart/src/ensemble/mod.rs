@@ -1,7 +1,7 @@
-//! A sum of trees and its Markov moves, on whatever surface holds the data.
+//! A sum of trees and its Markov moves, on rows, segments or a table.
 
 mod backfit;
-mod pace;
+mod move_rates;
 mod scales;
 
 use rand::RngExt;
@@ -9,11 +9,11 @@ use rand_distr::Exp1;
 use recurtrees_core::{Monitor, Result, Stream};
 
 use crate::trees::{
-    Domain, Family, LeafPrior, Packed, Path, Split, Tally, Tree, TreePrior, VariableWeights,
-    propose,
+    Ancestors, Domain, Family, LeafPrior, Packed, Split, SufficientStats, Tree, TreePrior,
+    VariableWeights, propose,
 };
 use backfit::Backfit;
-use pace::Pace;
+use move_rates::MoveRates;
 
 #[derive(Clone)]
 pub struct Prior {
@@ -25,8 +25,8 @@ pub struct Prior {
     pub sparse: bool,
 }
 
-/// The data at one level, as the trees see it.
-pub trait Surface {
+/// The data at one resolution, as the trees see it.
+pub trait DataView {
     /// Whether a proposal that comes to nothing is worth a pass, to draw new leaves.
     const REFRESHES: bool = true;
 
@@ -36,13 +36,13 @@ pub trait Surface {
     }
 
     /// Whether a move between these trees is made here. It must not depend on their order, which
-    /// keeps each level's chain reversible.
+    /// keeps each resolution's chain reversible.
     fn handles(&self, _old: &Tree, _new: &Tree) -> bool {
         true
     }
 
     /// Applies `changes` to the cells of the last call, then tallies the cells of `splits`.
-    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally];
+    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[SufficientStats];
 }
 
 #[derive(serde::Serialize, serde::Deserialize)]
@@ -60,8 +60,8 @@ pub struct Ensemble {
     tree_prior: TreePrior,
     /// With the log of its chance.
     leaf_priors: Vec<(LeafPrior, f64)>,
-    pace: Pace,
-    path: Path,
+    move_rates: MoveRates,
+    path: Ancestors,
     backfit: Backfit,
 }
 
@@ -74,8 +74,8 @@ impl Ensemble {
             scales: vec![(prior.leaf_sds.len() / 2) as u8; prior.trees],
             tree_prior: TreePrior::new(prior.base, prior.power, weights.clone()),
             leaf_priors: prior.leaf_sds.iter().map(leaf_prior).collect(),
-            pace: Pace::new(prior, family, &weights),
-            path: Path::new(domains.to_vec()),
+            move_rates: MoveRates::new(prior, family, &weights),
+            path: Ancestors::new(domains.to_vec()),
             backfit: Backfit::new(family),
         }
     }
@@ -93,17 +93,17 @@ impl Ensemble {
     pub fn restore(&mut self, state: EnsembleState) -> Result<()> {
         self.trees = state.trees.unpack(self.path.domains().len())?;
         (self.scales, self.tree_prior.weights) = (state.scales, state.weights);
-        self.pace.follow(&self.tree_prior.weights);
+        self.move_rates.follow(&self.tree_prior.weights);
         Ok(())
     }
 
     pub fn sweep(
         &mut self,
-        surface: &mut impl Surface,
+        data: &mut impl DataView,
         random: &mut Stream,
         monitor: &Monitor,
     ) -> Result<()> {
-        self.sweep_over(0..self.trees.len(), 1.0, surface, random, monitor)
+        self.sweep_over(0..self.trees.len(), 1.0, data, random, monitor)
     }
 
     /// Gives the listed trees `length` times their usual share of a sweep.
@@ -111,49 +111,44 @@ impl Ensemble {
         &mut self,
         trees: impl Iterator<Item = usize>,
         length: f64,
-        surface: &mut impl Surface,
+        data: &mut impl DataView,
         random: &mut Stream,
         monitor: &Monitor,
     ) -> Result<()> {
         for index in trees {
             monitor.check()?;
-            self.visit(index, length, surface, random);
+            self.visit(index, length, data, random);
         }
-        self.backfit.flush(surface);
+        self.backfit.flush(data);
         Ok(())
     }
 
     /// Moves one tree for its share of a sweep. The wait for each move is one over the tree's
-    /// pace, and the first starts at a random point, so that the visit ends in equilibrium.
-    fn visit(
-        &mut self,
-        index: usize,
-        length: f64,
-        surface: &mut impl Surface,
-        random: &mut Stream,
-    ) {
-        let mut pace = self.pace.of(&self.trees[index]);
-        let mut time = length * self.pace.share(self.scales[index]) - random.random::<f64>() / pace;
+    /// rate, and the first starts at a random point, so that the visit ends in equilibrium.
+    fn visit(&mut self, index: usize, length: f64, data: &mut impl DataView, random: &mut Stream) {
+        let mut rate = self.move_rates.of(&self.trees[index]);
+        let mut time =
+            length * self.move_rates.share(self.scales[index]) - random.random::<f64>() / rate;
         while time > 0.0 {
-            pace = self.update_tree(index, pace, surface, random);
-            time -= pace.recip();
+            rate = self.update_tree(index, rate, data, random);
+            time -= rate.recip();
         }
     }
 
-    /// Returns the tree's new pace.
-    fn update_tree<S: Surface>(
+    /// Returns the tree's new rate.
+    fn update_tree<S: DataView>(
         &mut self,
         index: usize,
-        pace: f64,
-        surface: &mut S,
+        rate: f64,
+        data: &mut S,
         random: &mut Stream,
     ) -> f64 {
         let (old, backfit, path) = (&mut self.trees[index], &mut self.backfit, &mut self.path);
         let new = &mut backfit.proposed;
-        let is_free = |variable| surface.frees(variable);
+        let is_free = |variable| data.frees(variable);
         let proposal = propose(old, new, (&self.tree_prior, is_free), path, random);
-        if !surface.handles(old, if proposal.is_some() { new } else { old }) {
-            return pace;
+        if !data.handles(old, if proposal.is_some() { new } else { old }) {
+            return rate;
         }
         let prior = &self.leaf_priors[usize::from(self.scales[index])].0;
         if let Some(proposal) = proposal
@@ -161,19 +156,19 @@ impl Ensemble {
             && odds > 0.0
             && backfit.overlay(old, proposal.node, path)
         {
-            let new_pace = self.pace.of(&backfit.proposed);
-            backfit.tally_leaves(old, surface);
+            let new_rate = self.move_rates.of(&backfit.proposed);
+            backfit.tally_leaves(old, data);
             let moves = accepts(
-                (odds * new_pace / pace).ln() + backfit.log_evidence_ratio(prior),
+                (odds * new_rate / rate).ln() + backfit.log_marginal_likelihood_ratio(prior),
                 random,
             );
             if backfit.redraw_leaves(old, moves, prior, random) && moves {
-                return new_pace;
+                return new_rate;
             }
-        } else if S::REFRESHES && surface.handles(old, old) {
-            backfit.refresh(old, prior, surface, random);
+        } else if S::REFRESHES && data.handles(old, old) {
+            backfit.refresh(old, prior, data, random);
         }
-        pace
+        rate
     }
 
     pub fn variable_weights(&self) -> &[f64] {
@@ -183,7 +178,7 @@ impl Ensemble {
     pub fn update_variable_weights(&mut self, random: &mut Stream) {
         let weights = &mut self.tree_prior.weights;
         weights.update(&self.trees, &mut self.path, random);
-        self.pace.follow(weights);
+        self.move_rates.follow(weights);
     }
 }
 

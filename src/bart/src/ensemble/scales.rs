@@ -8,7 +8,7 @@ use super::{Ensemble, accepts};
 use crate::trees::{LeafMoments, LeafPrior};
 
 impl Ensemble {
-    pub fn update_levels_and_scales(&mut self, random: &mut Stream) {
+    pub fn update_intercepts_and_scales(&mut self, random: &mut Stream) {
         if self.leaf_priors.len() < 2 {
             return;
         }
@@ -17,14 +17,14 @@ impl Ensemble {
             .iter()
             .map(|tree| LeafMoments::of(tree.leaf_values()))
             .collect();
-        self.exchange_levels(&mut moments, random);
+        self.exchange_intercepts(&mut moments, random);
         self.update_scales(&moments, random);
     }
 
     /// Adds a constant to one tree and takes it from another. The data pin each tree down given
-    /// the others, so without this a tree's level, and with it its scale, would move only in tiny
+    /// the others, so without this a tree's intercept, and with it its scale, would move only in tiny
     /// steps.
-    fn exchange_levels(&mut self, moments: &mut [LeafMoments], random: &mut Stream) {
+    fn exchange_intercepts(&mut self, moments: &mut [LeafMoments], random: &mut Stream) {
         for up in 0..self.trees.len() {
             let down = random.random_range(0..self.trees.len() as u32) as usize;
             if up == down {

@@ -106,8 +106,8 @@ pub struct Simulator<'a> {
 
 impl<'a> Simulator<'a> {
     pub fn new(forecast: &'a Forecast<'a>, block: Range<usize>, monitor: &'a Monitor) -> Self {
-        let (axes, starts) = (&forecast.posterior.axes, forecast.starts);
-        let (clock, variables) = (&axes.clock, axes.on_rows.len());
+        let (layout, starts) = (&forecast.posterior.layout, forecast.starts);
+        let (clock, variables) = (&layout.clock, layout.on_rows.len());
         let subject = |subject: usize| {
             let now = clock.position(starts.time[subject]);
             let bin = |cuts: &[f64], origin: f64| {
@@ -115,8 +115,8 @@ impl<'a> Simulator<'a> {
             };
             Subject {
                 now,
-                time_bin: bin(&axes.time_cuts, 0.0) as u8,
-                since_bin: bin(&axes.since_cuts, starts.last_event[subject]) as u8,
+                time_bin: bin(&layout.time_cuts, 0.0) as u8,
+                since_bin: bin(&layout.since_cuts, starts.last_event[subject]) as u8,
                 slots: Slots::ONE,
             }
         };
@@ -131,7 +131,7 @@ impl<'a> Simulator<'a> {
         };
         let completions = starts.bins.len() / (starts.time.len() * covariates).max(1);
         let completions = (0..completions.max(1)).map(completion).collect();
-        let largest_count = axes.count_cuts.last().map_or(0, |cut| *cut as u32 + 1);
+        let largest_count = layout.count_cuts.last().map_or(0, |cut| *cut as u32 + 1);
         Self {
             forecast,
             monitor,
@@ -140,7 +140,7 @@ impl<'a> Simulator<'a> {
             horizons: horizons.collect(),
             completions,
             completion: 0,
-            count_bins: (0..=largest_count).map(|n| axes.count_bin(n)).collect(),
+            count_bins: (0..=largest_count).map(|n| layout.count_bin(n)).collect(),
             fixed: Default::default(),
             survey: Survey::new(clock, forecast.posterior.link, variables),
             paths: Vec::new(),
@@ -213,7 +213,7 @@ impl<'a> Simulator<'a> {
             starts,
             ..
         } = self.forecast;
-        let (clock, uniforms) = (&posterior.axes.clock, numbers.uniforms(Use::Stay, 0));
+        let (clock, uniforms) = (&posterior.layout.clock, numbers.uniforms(Use::Stay, 0));
         for (totals, length) in [
             (&mut self.outcomes.events, self.horizons.len()),
             (&mut self.outcomes.any_event, self.subjects.len()),
@@ -375,7 +375,7 @@ impl<'a> Simulator<'a> {
     #[inline(always)]
     fn place_arrivals(&mut self) {
         let [positions, times, discharges] =
-            self.arrivals.placed(&self.forecast.posterior.axes.clock);
+            self.arrivals.placed(&self.forecast.posterior.layout.clock);
         let first = self.next_paths.len() - std::mem::take(&mut self.arrivals.len);
         for (lane, path) in (0..WORD).zip(&mut self.next_paths[first..]) {
             (path.now, path.last_event) = (positions[lane], times[lane]);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use recurtrees_core::Rule;
 
-use crate::layout::{Axes, CLOCK_VARIABLES, Variable};
+use crate::layout::{CLOCK_VARIABLES, Layout, Variable};
 use crate::posterior::{Draws, Posterior};
 use crate::simd::{Lanes, WORD, Word};
 use crate::trees::Tree;
@@ -84,7 +84,7 @@ impl Steps {
     }
 }
 
-/// Rules on the two time axes refer to steps, not to bins.
+/// Rules on the two time layout refer to steps, not to bins.
 pub struct Dynamics {
     /// The event model, then the death model if there is one.
     pub models: Vec<Model>,
@@ -97,12 +97,12 @@ pub struct Dynamics {
 
 impl Dynamics {
     pub fn new(posterior: &Posterior, draw: usize, followers: &[u32]) -> Self {
-        let Axes {
+        let Layout {
             clock,
             time_cuts,
             since_cuts,
             ..
-        } = &posterior.axes;
+        } = &posterior.layout;
         let outcomes = || std::iter::once(&posterior.events).chain(&posterior.deaths);
         let trees = || outcomes().flat_map(|draws| draws.trees(draw));
         let mut dynamics = Self {

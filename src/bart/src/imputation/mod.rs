@@ -5,16 +5,16 @@
 //! covariates and the targets before it. A missing value is proposed from its own regression and
 //! accepted by the later regressions and, inside a fit, by the events.
 
-mod alone;
 mod regression;
-mod table;
+mod target_model;
+mod without_events;
 
 use rand::{RngExt, SeedableRng};
 use recurtrees_core::{BinnedCovariate, Monitor, Result, Stream};
 
-pub use alone::{complete_cohort, impute_table};
 use regression::RegressionState;
-use table::Table;
+use target_model::TargetModel;
+pub use without_events::{complete_cohort, impute_table};
 
 use crate::ensemble::accepts;
 use crate::trees::Packed;
@@ -34,7 +34,7 @@ pub struct Target {
 }
 
 /// Whatever else depends on the imputed values.
-pub trait Evidence {
+pub trait Likelihood {
     /// Adds each unknown's log likelihood ratio of its `proposed` bin to its current one.
     fn weigh(&mut self, covariate: usize, proposed: &[u8], log_ratios: &mut [f64]);
 
@@ -42,7 +42,7 @@ pub trait Evidence {
     fn settle(&mut self, covariate: usize, bins: &[u8]);
 }
 
-impl Evidence for () {
+impl Likelihood for () {
     fn weigh(&mut self, _: usize, _: &[u8], _: &mut [f64]) {}
 
     fn settle(&mut self, _: usize, _: &[u8]) {}
@@ -63,7 +63,7 @@ pub struct ImputerState {
 
 #[derive(Clone)]
 pub struct Imputer {
-    tables: Vec<Table>,
+    models: Vec<TargetModel>,
     /// For each target, the share of its latest proposals that was accepted.
     pub acceptance: Vec<f64>,
 }
@@ -77,59 +77,59 @@ impl Imputer {
         trees: usize,
         look_ahead: bool,
     ) -> Self {
-        let table = |index| Table::new(covariates, targets, index, trees, look_ahead);
+        let model = |index| TargetModel::new(covariates, targets, index, trees, look_ahead);
         Self {
-            tables: (0..targets.len()).map(table).collect(),
+            models: (0..targets.len()).map(model).collect(),
             acceptance: vec![0.0; targets.len()],
         }
     }
 
     /// Draws every unknown from its own regression, in order.
     pub fn draw_forward(&mut self, random: &mut Stream) {
-        for index in 0..self.tables.len() {
-            self.tables[index].refresh();
-            let values = self.tables[index].propose(random.random());
+        for index in 0..self.models.len() {
+            self.models[index].refresh();
+            let values = self.models[index].propose(random.random());
             self.assign(index, &values);
         }
     }
 
     pub fn update_regressions(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
-        self.tables
+        self.models
             .iter_mut()
-            .try_for_each(|table| table.update(random, monitor))
+            .try_for_each(|model| model.update(random, monitor))
     }
 
     /// One Metropolis-Hastings step for each unknown. Those of one target share no row of any
     /// regression, so they all step at once.
     pub fn update_values(
         &mut self,
-        evidence: &mut impl Evidence,
+        likelihood: &mut impl Likelihood,
         random: &mut Stream,
         monitor: &Monitor,
     ) -> Result<()> {
-        for index in 0..self.tables.len() {
+        for index in 0..self.models.len() {
             monitor.check()?;
-            let (table, later) = self.tables[index..]
+            let (model, later) = self.models[index..]
                 .split_first_mut()
                 .expect("the index is in range");
-            let mut values = table.propose(random.random());
-            let mut bins = table.bins_of(&values);
+            let mut values = model.propose(random.random());
+            let mut bins = model.bins_of(&values);
             let mut log_ratios = vec![0.0; values.len()];
-            evidence.weigh(table.covariate, &bins, &mut log_ratios);
-            for (other, spans) in later.iter_mut().zip(&table.spans) {
-                other.weigh(table.covariate, spans, &bins, &mut log_ratios);
+            likelihood.weigh(model.covariate, &bins, &mut log_ratios);
+            for (other, spans) in later.iter_mut().zip(&model.spans) {
+                other.weigh(model.covariate, spans, &bins, &mut log_ratios);
             }
             let (seed, mut moved) = (random.random::<u64>(), vec![true; values.len()]);
-            for (unknown, (current, key)) in table.unknowns().enumerate() {
+            for (unknown, (current, key)) in model.unknowns().enumerate() {
                 if !accepts(log_ratios[unknown], &mut Stream::seed_from_u64(seed ^ key)) {
                     (values[unknown], bins[unknown], moved[unknown]) =
-                        (current, table.bin(current), false);
+                        (current, model.bin(current), false);
                 }
             }
             let accepted = moved.iter().filter(|&&moved| moved).count();
             self.acceptance[index] = accepted as f64 / moved.len().max(1) as f64;
-            evidence.settle(table.covariate, &bins);
-            for (other, spans) in later.iter_mut().zip(&table.spans) {
+            likelihood.settle(model.covariate, &bins);
+            for (other, spans) in later.iter_mut().zip(&model.spans) {
                 other.keep_changes(spans, &moved);
             }
             self.assign(index, &values);
@@ -138,36 +138,40 @@ impl Imputer {
     }
 
     fn assign(&mut self, index: usize, values: &[f32]) {
-        let (table, later) = self.tables[index..]
+        let (model, later) = self.models[index..]
             .split_first_mut()
             .expect("the index is in range");
-        table.set_unknowns(values);
-        let bins = table.bins_of(values);
-        for (other, spans) in later.iter_mut().zip(&table.spans) {
-            other.set_predictor(table.covariate, spans, &bins);
+        model.set_unknowns(values);
+        let bins = model.bins_of(values);
+        for (other, spans) in later.iter_mut().zip(&model.spans) {
+            other.set_predictor(model.covariate, spans, &bins);
         }
     }
 
-    /// Recomputes the regressions' values, and tells `evidence` the current bins.
-    pub fn refresh(&mut self, evidence: &mut impl Evidence) {
-        for table in &mut self.tables {
-            table.refresh();
-            evidence.settle(table.covariate, &table.bins_of(&table.unknown_values()));
+    /// Recomputes the regressions' values, and tells `likelihood` the current bins.
+    pub fn refresh(&mut self, likelihood: &mut impl Likelihood) {
+        for model in &mut self.models {
+            model.refresh();
+            likelihood.settle(model.covariate, &model.bins_of(&model.unknown_values()));
         }
     }
 
     pub fn record(&self, draws: &mut ImputerDraws) {
-        for regression in self.tables.iter().flat_map(|table| &table.regressions) {
+        for regression in self.models.iter().flat_map(|model| &model.regressions) {
             draws.trees.extend(&regression.ensemble.trees);
             draws.noise_sds.push(regression.noise_sd);
         }
     }
 
     pub fn state(&self) -> ImputerState {
-        let regressions = self.tables.iter().flat_map(|table| &table.regressions);
+        let regressions = self.models.iter().flat_map(|model| &model.regressions);
         ImputerState {
             regressions: regressions.map(|regression| regression.state()).collect(),
-            values: self.tables.iter().map(Table::unknown_values).collect(),
+            values: self
+                .models
+                .iter()
+                .map(TargetModel::unknown_values)
+                .collect(),
         }
     }
 
@@ -176,9 +180,9 @@ impl Imputer {
             self.assign(index, values);
         }
         let regressions = self
-            .tables
+            .models
             .iter_mut()
-            .flat_map(|table| &mut table.regressions);
+            .flat_map(|model| &mut model.regressions);
         regressions
             .zip(state.regressions)
             .try_for_each(|(regression, state)| regression.restore(state))

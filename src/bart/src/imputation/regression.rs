@@ -4,12 +4,12 @@ use rand::RngExt;
 use rand_distr::{ChiSquared, Distribution};
 use recurtrees_core::{Monitor, Result, Stream};
 
-use crate::ensemble::{Ensemble, EnsembleState, Prior, Surface};
+use crate::ensemble::{DataView, Ensemble, EnsembleState, Prior};
 use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field};
-use crate::layout::{Block, Level};
+use crate::layout::{Block, Resolution};
 use crate::simd::{Uniforms, Word, flat, flat_mut, vectorized};
-use crate::trees::{Domain, Family, Split, Tally};
+use crate::trees::{Domain, Family, Split, SufficientStats};
 
 /// σ² ~ νλ/χ²(ν), with nine tenths of the prior below the outcome's variance.
 const NOISE_DEGREES: f64 = 3.0;
@@ -35,10 +35,10 @@ struct Residuals<'a> {
     precision: f64,
 }
 
-impl Surface for Residuals<'_> {
-    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
+impl DataView for Residuals<'_> {
+    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[SufficientStats] {
         self.field.update_and_tally(
-            (self.block, Level::Segments),
+            (self.block, Resolution::Segments),
             (Action::Add, changes),
             splits,
         );

@@ -2,7 +2,7 @@
 
 use recurtrees_core::Rule;
 
-use crate::layout::{Block, Level};
+use crate::layout::{Block, Resolution};
 use crate::simd::{Bytes, LOOK_UP, Lanes};
 use crate::trees::Split;
 
@@ -18,7 +18,7 @@ pub fn look_ups(numbers: &[f32]) -> impl Iterator<Item = LookUp> {
 #[inline(always)]
 pub(super) fn divide<S: Lanes>(
     simd: S,
-    (block, level): (&Block, Level),
+    (block, resolution): (&Block, Resolution),
     splits: &[Split],
     first_word: usize,
     cells: &mut [Bytes],
@@ -28,7 +28,7 @@ pub(super) fn divide<S: Lanes>(
     };
     block.for_each_word(
         simd,
-        level,
+        resolution,
         root.rule,
         first_word,
         cells,
@@ -41,7 +41,7 @@ pub(super) fn divide<S: Lanes>(
         let parent = split.cell;
         block.for_each_word(
             simd,
-            level,
+            resolution,
             split.rule,
             first_word,
             cells,

@@ -6,23 +6,23 @@ use bytemuck::cast_slice;
 
 use super::Action::{self, Add, Multiply};
 use super::cells::{LookUp, divide, look_up, look_ups};
-use crate::layout::{Block, Counts, Level, Units};
+use crate::layout::{Block, Counts, Resolution, Units};
 use crate::simd::{
     Bytes, CHOSEN, InstructionSet, LOOK_UP, Lanes, WORD, Word, flat_mut, vectorized,
 };
-use crate::trees::{Split, Tally};
+use crate::trees::{Split, SufficientStats};
 
-/// Words handled together. They stay in the first-level cache, and their `f32` sums stay precise.
+/// Words handled together. They stay in the first-resolution cache, and their `f32` sums stay precise.
 const TILE: usize = 64;
 
-/// The values of one block's units at one level, and the cells that they were last divided into.
+/// The values of one block's units at one resolution, and the cells that they were last divided into.
 #[derive(Clone, Default)]
 pub struct Field {
     pub values: Vec<Word>,
     cells: Vec<Bytes>,
     /// The new cells of one tile.
     divided: Vec<Bytes>,
-    pub tallies: Vec<Tally>,
+    pub tallies: Vec<SufficientStats>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,7 +44,7 @@ impl Field {
     /// `splits`.
     pub fn update_and_tally(
         &mut self,
-        units: (&Block, Level),
+        units: (&Block, Resolution),
         (action, changes): (Action, &[f32]),
         splits: &[Split],
     ) {
@@ -54,14 +54,15 @@ impl Field {
     fn update_and_tally_with(
         &mut self,
         set: InstructionSet,
-        units: (&Block, Level),
+        units: (&Block, Resolution),
         (action, changes): (Action, &[f32]),
         splits: &[Split],
     ) {
         let Units { len, counts, .. } = units.0.units(units.1);
         self.cells.resize(self.values.len(), Bytes::ZERO);
         self.tallies.clear();
-        self.tallies.resize(splits.len() + 1, Tally::default());
+        self.tallies
+            .resize(splits.len() + 1, SufficientStats::default());
         // Each case is compiled by itself, so that its loops are free of the others.
         macro_rules! run {
             ($action:expr, $counts:expr) => {
@@ -102,7 +103,7 @@ impl Field {
     fn run<S: Lanes>(
         &mut self,
         simd: S,
-        units: (&Block, Level),
+        units: (&Block, Resolution),
         (action, changes): (Action, &[f32]),
         splits: &[Split],
         counts: Counted,
@@ -220,7 +221,7 @@ impl Field {
     pub fn add_tree<S: Lanes>(
         &mut self,
         simd: S,
-        units: (&Block, Level),
+        units: (&Block, Resolution),
         splits: &[Split],
         values: &[LookUp],
     ) {
@@ -293,15 +294,15 @@ mod tests {
             let splits = random_splits(count, random);
             field.update_and_tally_with(
                 set,
-                (&block, Level::Segments),
+                (&block, Resolution::Segments),
                 (action, &changes),
                 &splits,
             );
             changes = (0..=count).map(|_| random.random_range(0.8..1.2)).collect();
-            let mut expected = vec![Tally::default(); splits.len() + 1];
+            let mut expected = vec![SufficientStats::default(); splits.len() + 1];
             for (unit, (value, &count)) in values.iter_mut().zip(counts).enumerate() {
                 let cell = cell_of(unit, &block, &splits);
-                expected[cell] += Tally {
+                expected[cell] += SufficientStats {
                     count: count.into(),
                     sum: (*value).into(),
                 };

@@ -7,11 +7,11 @@ use std::ops::Range;
 
 use recurtrees_core::{BinnedCovariate, Rule};
 
-use super::{Axes, CLOCK_VARIABLES, Cohort, Piece};
+use super::{CLOCK_VARIABLES, Cohort, Layout, Piece};
 use crate::simd::{Lanes, WORD, Word};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Level {
+pub enum Resolution {
     Rows,
     Segments,
 }
@@ -46,7 +46,7 @@ impl Counts {
 #[derive(Clone, Default)]
 pub struct Units {
     pub len: usize,
-    /// Each variable's bins, padded by a word. Empty for variables stored at another level.
+    /// Each variable's bins, padded by a word. Empty for variables stored at another resolution.
     pub columns: Vec<Vec<u8>>,
     pub counts: Counts,
 }
@@ -73,7 +73,7 @@ pub struct Block {
 impl Block {
     /// `subject_rows` has each subject and its range of `pieces`.
     pub fn new(
-        axes: &Axes,
+        layout: &Layout,
         cohort: &Cohort,
         pieces: &[Piece],
         subject_rows: &[(usize, Range<usize>)],
@@ -97,10 +97,10 @@ impl Block {
                 }
             }
         };
-        let variables = 0..axes.on_rows.len();
+        let variables = 0..layout.on_rows.len();
         for variable in variables
             .clone()
-            .filter(|&variable| !axes.on_rows[variable])
+            .filter(|&variable| !layout.on_rows[variable])
         {
             runs(variable, &mut |row, _| begins[row] = true);
         }
@@ -114,7 +114,7 @@ impl Block {
         let segment_of: Vec<u32> = begins.iter().enumerate().map(segment_of).collect();
         let units = |len: usize, on_rows: bool| {
             let column = |variable: usize| {
-                if axes.on_rows[variable] != on_rows {
+                if layout.on_rows[variable] != on_rows {
                     return Vec::new();
                 }
                 let (mut column, mut current) = (Vec::with_capacity(len + WORD), 0);
@@ -180,10 +180,10 @@ impl Block {
         self.segments.columns[variable][segments].fill(bin);
     }
 
-    pub fn units(&self, level: Level) -> &Units {
-        match level {
-            Level::Rows => &self.rows,
-            Level::Segments => &self.segments,
+    pub fn units(&self, resolution: Resolution) -> &Units {
+        match resolution {
+            Resolution::Rows => &self.rows,
+            Resolution::Segments => &self.segments,
         }
     }
 
@@ -198,13 +198,13 @@ impl Block {
     pub fn for_each_word<S: Lanes, T>(
         &self,
         simd: S,
-        level: Level,
+        resolution: Resolution,
         rule: Rule,
         first_word: usize,
         items: &mut [T],
         visit: impl Fn(&mut T, u64),
     ) {
-        let column = &self.units(level).columns[usize::from(rule.variable)];
+        let column = &self.units(resolution).columns[usize::from(rule.variable)];
         if !column.is_empty() {
             for (item, bins) in items.iter_mut().zip(&column.as_chunks().0[first_word..]) {
                 visit(item, simd.goes_left(rule, bins));

@@ -4,6 +4,6 @@ mod block;
 mod clock;
 mod timeline;
 
-pub use block::{Block, Counts, Level, Units};
+pub use block::{Block, Counts, Resolution, Units};
 pub use clock::Clock;
-pub use timeline::{Axes, CLOCK_VARIABLES, Cohort, Outcome, Piece, Timeline, Variable};
+pub use timeline::{CLOCK_VARIABLES, Cohort, Layout, Outcome, Piece, Timeline, Variable};

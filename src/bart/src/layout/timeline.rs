@@ -31,7 +31,7 @@ pub struct Cohort<'a> {
 
 /// How time and history become bins. A value's bin is the number of cuts below it.
 #[derive(Clone)]
-pub struct Axes {
+pub struct Layout {
     pub clock: Clock,
     pub time_cuts: Vec<f64>,
     pub since_cuts: Vec<f64>,
@@ -40,7 +40,7 @@ pub struct Axes {
     pub on_rows: Vec<bool>,
 }
 
-impl Axes {
+impl Layout {
     pub fn count_bin(&self, prior_events: u32) -> u8 {
         bin(&self.count_cuts, prior_events.into())
     }
@@ -86,7 +86,7 @@ pub struct Piece {
 
 /// Scratch space for cutting subjects into pieces.
 pub struct Timeline<'a> {
-    axes: &'a Axes,
+    layout: &'a Layout,
     cohort: &'a Cohort<'a>,
     outcome: Outcome,
     varying: Vec<&'a BinnedCovariate<'a>>,
@@ -99,9 +99,9 @@ pub struct Timeline<'a> {
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(axes: &'a Axes, cohort: &'a Cohort<'a>, outcome: Outcome) -> Self {
+    pub fn new(layout: &'a Layout, cohort: &'a Cohort<'a>, outcome: Outcome) -> Self {
         Self {
-            axes,
+            layout,
             cohort,
             outcome,
             varying: cohort
@@ -215,13 +215,13 @@ impl<'a> Timeline<'a> {
         outcomes: u32,
         emit: &mut impl FnMut(Piece),
     ) {
-        let Axes {
+        let Layout {
             clock,
             time_cuts,
             since_cuts,
             ..
-        } = self.axes;
-        let count_bin = self.axes.count_bin(self.prior_events);
+        } = self.layout;
+        let count_bin = self.layout.count_bin(self.prior_events);
         let (mut time_bin, mut since_bin) = (0, 0);
         while start < end {
             while self.breaks[self.next_break] <= start {

@@ -67,7 +67,7 @@ impl<'a> Curves<'a> {
     ) -> Self {
         let evaluators = |draws: &Draws| {
             let evaluator =
-                |draw| Evaluator::new(draws.offset, draws.trees(draw), &posterior.axes.on_rows);
+                |draw| Evaluator::new(draws.offset, draws.trees(draw), &posterior.layout.on_rows);
             (0..draws.count()).into_par_iter().map(evaluator).collect()
         };
         let deaths = posterior

@@ -55,7 +55,7 @@ pub struct Histories {
 }
 
 fn row_weight(curves: &Curves, piece: &Piece) -> f32 {
-    let clock = &curves.posterior.axes.clock;
+    let clock = &curves.posterior.layout.clock;
     let periods_by = |time| clock.last_end(clock.position(time));
     let weight = match curves.quantity {
         Quantity::F | Quantity::Probability => 1.0,
@@ -75,8 +75,8 @@ impl Histories {
         subjects: Range<usize>,
         enough_rows: usize,
     ) -> Self {
-        let axes = &curves.posterior.axes;
-        let mut timeline = Timeline::new(axes, cohort, Outcome::Event);
+        let layout = &curves.posterior.layout;
+        let mut timeline = Timeline::new(layout, cohort, Outcome::Event);
         let (mut pieces, mut subject_rows, mut output_rows) = (Vec::new(), Vec::new(), Vec::new());
         for subject in subjects {
             let (first, times) = (pieces.len(), curves.times.of(subject));
@@ -89,7 +89,7 @@ impl Histories {
                 break;
             }
         }
-        let block = Block::new(axes, cohort, &pieces, &subject_rows);
+        let block = Block::new(layout, cohort, &pieces, &subject_rows);
         Self {
             weights: Word::pack(pieces.iter().map(|piece| row_weight(curves, piece))),
             outcomes: Word::pack(pieces.iter().map(|piece| piece.outcomes as f32)),

@@ -11,7 +11,7 @@ use recurtrees_core::{Error, Result};
 pub use reduce::Reduction;
 pub use usage::SplitCounts;
 
-use crate::layout::Axes;
+use crate::layout::Layout;
 use crate::link::Link;
 use crate::trees::{Packed, Tree};
 
@@ -56,7 +56,7 @@ impl Draws {
 }
 
 pub struct Posterior {
-    pub axes: Axes,
+    pub layout: Layout,
     pub link: Link,
     pub events: Draws,
     pub deaths: Option<Draws>,

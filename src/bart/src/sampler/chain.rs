@@ -5,8 +5,8 @@ use std::time::Instant;
 use recurtrees_core::{Error, Monitor, Result, Stream, stream};
 
 use super::design::Design;
-use super::event_evidence::EventEvidence;
-use super::sweep::Sweep;
+use super::event_likelihood::EventLikelihood;
+use super::tree_moves::Sweep;
 use super::workspace::Workspace;
 use crate::ensemble::{Ensemble, EnsembleState, Prior};
 use crate::imputation::{Imputer, ImputerDraws, ImputerState};
@@ -31,7 +31,7 @@ pub struct Schedule {
     pub thin: usize,
     /// Passes over the segments for each pass over the rows.
     pub segment_passes: usize,
-    /// A level with this many units is also summed into tables.
+    /// A resolution with this many units is also summed into tables.
     pub table_units: usize,
 }
 
@@ -166,7 +166,7 @@ impl<'a> Chain<'a> {
             if self.sweep == 0 {
                 imputer.draw_forward(random);
             }
-            imputer.refresh(&mut EventEvidence::new(
+            imputer.refresh(&mut EventLikelihood::new(
                 self.workspace.own_design(),
                 offset,
                 trees,
@@ -179,7 +179,7 @@ impl<'a> Chain<'a> {
         if let Some(imputer) = &mut self.imputer {
             let (offset, trees) = (self.sampler.offset, &self.ensemble.trees);
             imputer.update_regressions(random, monitor)?;
-            let evidence = &mut EventEvidence::new(self.workspace.own_design(), offset, trees);
+            let evidence = &mut EventLikelihood::new(self.workspace.own_design(), offset, trees);
             imputer.update_values(evidence, random, monitor)?;
             self.workspace.restart(offset, trees, random);
         }

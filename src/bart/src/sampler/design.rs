@@ -6,12 +6,12 @@ use rayon::prelude::*;
 use recurtrees_core::{BinnedCovariate, Error, Monitor, Result};
 
 use crate::imputation::{Target, UNKNOWN};
-use crate::layout::{Axes, Block, Cohort, Counts, Outcome, Piece, Timeline};
+use crate::layout::{Block, Cohort, Counts, Layout, Outcome, Piece, Timeline};
 use crate::link::Link;
 use crate::simd::Word;
 use crate::trees::Domain;
 
-/// Rows to a block: small enough for the second-level cache and to share among threads. Sums are
+/// Rows to a block: small enough for the second-resolution cache and to share among threads. Sums are
 /// combined block by block, so draws do not depend on the number of threads.
 const BLOCK_ROWS: usize = 1 << 16;
 
@@ -37,12 +37,12 @@ pub struct Design {
 }
 
 fn rows_per_subject(
-    axes: &Axes,
+    layout: &Layout,
     cohort: &Cohort,
     outcome: Outcome,
     monitor: &Monitor,
 ) -> Result<Vec<usize>> {
-    let scratch = || (Timeline::new(axes, cohort, outcome), Vec::new());
+    let scratch = || (Timeline::new(layout, cohort, outcome), Vec::new());
     let count = |(timeline, rows): &mut (Timeline, Vec<Piece>), subject| {
         rows.clear();
         timeline.training_rows(subject, rows);
@@ -105,7 +105,7 @@ fn unknown_rows(
 
 impl Design {
     pub fn new(
-        axes: &Axes,
+        layout: &Layout,
         cohort: &Cohort,
         (outcome, link): (Outcome, Link),
         imputed: &[Target],
@@ -117,14 +117,14 @@ impl Design {
             .collect();
         let block = |subjects: Range<usize>| {
             monitor.check()?;
-            let (mut timeline, mut pieces) = (Timeline::new(axes, cohort, outcome), Vec::new());
+            let (mut timeline, mut pieces) = (Timeline::new(layout, cohort, outcome), Vec::new());
             let rows_of = |subject| {
                 let first = pieces.len();
                 timeline.training_rows(subject, &mut pieces);
                 (subject, first..pieces.len())
             };
             let subject_rows: Vec<_> = subjects.map(rows_of).collect();
-            let block = Block::new(axes, cohort, &pieces, &subject_rows);
+            let block = Block::new(layout, cohort, &pieces, &subject_rows);
             let mut data = TrainingBlock::new(block, &pieces, link)?;
             data.unknown_rows
                 .resize(cohort.covariates.len(), Vec::new());
@@ -139,11 +139,11 @@ impl Design {
             }
             Ok(data)
         };
-        let runs = balanced_runs(&rows_per_subject(axes, cohort, outcome, monitor)?);
+        let runs = balanced_runs(&rows_per_subject(layout, cohort, outcome, monitor)?);
         Ok(Self {
             blocks: runs.into_par_iter().map(block).collect::<Result<_>>()?,
-            domains: axes.domains(cohort, outcome),
-            on_rows: axes.on_rows.clone(),
+            domains: layout.domains(cohort, outcome),
+            on_rows: layout.on_rows.clone(),
             link,
         })
     }

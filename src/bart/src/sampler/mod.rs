@@ -2,10 +2,10 @@
 
 mod chain;
 mod design;
-mod event_evidence;
+mod event_likelihood;
 mod latents;
-mod sweep;
-mod teams;
+mod parallel;
+mod tree_moves;
 mod workspace;
 
 pub use chain::{ChainState, Drawn, EPOCH, SAMPLER_VERSION, Sampler, Schedule};

@@ -8,14 +8,14 @@ use recurtrees_core::Stream;
 
 use super::design::{Design, TrainingBlock};
 use super::latents::Rows;
-use crate::ensemble::Surface;
+use crate::ensemble::DataView;
 use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field, gather, spread};
-use crate::layout::Level;
+use crate::layout::Resolution;
 use crate::link::Link;
 use crate::simd::{Uniforms, Word, flat, flat_mut};
-use crate::table::{Focus, Keys, Table};
-use crate::trees::{Split, Tally, Tree};
+use crate::table::{Keys, Table, TablePlan};
+use crate::trees::{Split, SufficientStats, Tree};
 
 /// The most threads that can share the making of a table.
 const RUNS: usize = 8;
@@ -44,17 +44,17 @@ impl BlockState {
         )
     }
 
-    fn field(&mut self, level: Level) -> &mut Field {
-        match level {
-            Level::Rows => &mut self.rows,
-            Level::Segments => &mut self.segments,
+    fn field(&mut self, resolution: Resolution) -> &mut Field {
+        match resolution {
+            Resolution::Rows => &mut self.rows,
+            Resolution::Segments => &mut self.segments,
         }
     }
 
-    fn keyed(&mut self, level: Level) -> (&mut Keys, &mut [Word]) {
-        match level {
-            Level::Rows => (&mut self.keys, &mut self.rows.values),
-            Level::Segments => (&mut self.keys, &mut self.segments.values),
+    fn keyed(&mut self, resolution: Resolution) -> (&mut Keys, &mut [Word]) {
+        match resolution {
+            Resolution::Rows => (&mut self.keys, &mut self.rows.values),
+            Resolution::Segments => (&mut self.keys, &mut self.segments.values),
         }
     }
 
@@ -68,9 +68,9 @@ pub struct Workspace<'a> {
     /// Shared with the other chains, unless this one imputes covariates.
     design: Cow<'a, Design>,
     blocks: Vec<BlockState>,
-    level: Level,
+    resolution: Resolution,
     threaded: bool,
-    tallies: Vec<Tally>,
+    tallies: Vec<SufficientStats>,
 }
 
 impl<'a> Workspace<'a> {
@@ -87,7 +87,7 @@ impl<'a> Workspace<'a> {
         Self {
             design: Cow::Borrowed(design),
             blocks: design.blocks.iter().map(state).collect(),
-            level: Level::Rows,
+            resolution: Resolution::Rows,
             threaded: rayon::current_num_threads() > 1 && design.blocks.len() > 1,
             tallies: Vec::new(),
         }
@@ -132,7 +132,7 @@ impl<'a> Workspace<'a> {
     }
 
     pub fn gather_segments(&mut self) {
-        self.level = Level::Segments;
+        self.resolution = Resolution::Segments;
         self.for_each_block(|data, state| {
             gather(
                 &data.block,
@@ -145,7 +145,7 @@ impl<'a> Workspace<'a> {
 
     /// Carries the segments' changes back to the rows, then draws the latents.
     pub fn return_to_rows(&mut self) {
-        self.level = Level::Rows;
+        self.resolution = Resolution::Rows;
         let (link, action) = (self.design.link, self.action());
         self.for_each_block(|data, state| {
             let changes = flat_mut(&mut state.gathered);
@@ -163,32 +163,32 @@ impl<'a> Workspace<'a> {
         });
     }
 
-    /// The number of units at the current level.
+    /// The number of units at the current resolution.
     pub fn units(&self) -> usize {
         self.design
             .blocks
             .iter()
-            .map(|data| data.block.units(self.level).len)
+            .map(|data| data.block.units(self.resolution).len)
             .sum()
     }
 
-    /// Whether the variable's bins can be read at the current level.
+    /// Whether the variable's bins can be read at the current resolution.
     pub fn sees(&self, variable: usize) -> bool {
-        self.level == Level::Rows || !self.design.on_rows[variable]
+        self.resolution == Resolution::Rows || !self.design.on_rows[variable]
     }
 
-    pub fn tabulate(&mut self, focus: &Focus) -> Table {
+    pub fn tabulate(&mut self, plan: &TablePlan) -> Table {
         let blocks = (&self.design.blocks[..], &mut self.blocks[..]);
-        let cells = tally_cells(focus, self.level, blocks, RUNS);
-        Table::new(focus, self.design.domains.len(), &cells)
+        let cells = tally_cells(plan, self.resolution, blocks, RUNS);
+        Table::new(plan, self.design.domains.len(), &cells)
     }
 
-    /// Carries a table's changes back to the current level.
+    /// Carries a table's changes back to the current resolution.
     pub fn absorb(&mut self, table: &Table) {
-        let (level, factors) = (self.level, table.factors());
+        let (resolution, factors) = (self.resolution, table.factors());
         self.for_each_block(|data, state| {
-            let (keys, values) = state.keyed(level);
-            keys.scale((&data.block, level), &factors, values);
+            let (keys, values) = state.keyed(resolution);
+            keys.scale((&data.block, resolution), &factors, values);
         });
     }
 
@@ -210,19 +210,19 @@ impl<'a> Workspace<'a> {
 
 /// Halves the blocks into a fixed number of runs, so that sums do not depend on the threads.
 fn tally_cells(
-    focus: &Focus,
-    level: Level,
+    plan: &TablePlan,
+    resolution: Resolution,
     (data, states): (&[TrainingBlock], &mut [BlockState]),
     runs: usize,
-) -> Vec<Tally> {
+) -> Vec<SufficientStats> {
     if runs > 1 && data.len() > 1 {
         let (data, states) = (
             data.split_at(data.len() / 2),
             states.split_at_mut(data.len() / 2),
         );
         let (mut totals, later) = rayon::join(
-            || tally_cells(focus, level, (data.0, states.0), runs / 2),
-            || tally_cells(focus, level, (data.1, states.1), runs / 2),
+            || tally_cells(plan, resolution, (data.0, states.0), runs / 2),
+            || tally_cells(plan, resolution, (data.1, states.1), runs / 2),
         );
         totals
             .iter_mut()
@@ -230,31 +230,38 @@ fn tally_cells(
             .for_each(|(total, cell)| *total += cell);
         return totals;
     }
-    let mut cells = vec![Tally::default(); focus.cells()];
+    let mut cells = vec![SufficientStats::default(); plan.cells()];
     for (data, state) in data.iter().zip(states) {
-        let (keys, values) = state.keyed(level);
-        keys.tally(focus, (&data.block, level), values, &mut cells);
+        let (keys, values) = state.keyed(resolution);
+        keys.tally(plan, (&data.block, resolution), values, &mut cells);
     }
     cells
 }
 
-impl Surface for Workspace<'_> {
+impl DataView for Workspace<'_> {
     fn handles(&self, old: &Tree, new: &Tree) -> bool {
         let on_rows = &self.design.on_rows;
-        (old.uses_any(on_rows) || new.uses_any(on_rows)) == (self.level == Level::Rows)
+        (old.uses_any(on_rows) || new.uses_any(on_rows)) == (self.resolution == Resolution::Rows)
     }
 
-    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
-        let (level, action) = (self.level, self.action());
+    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[SufficientStats] {
+        let (resolution, action) = (self.resolution, self.action());
         self.for_each_block(|data, state| {
-            state
-                .field(level)
-                .update_and_tally((&data.block, level), (action, changes), splits);
+            state.field(resolution).update_and_tally(
+                (&data.block, resolution),
+                (action, changes),
+                splits,
+            );
         });
         self.tallies.clear();
-        self.tallies.resize(splits.len() + 1, Tally::default());
+        self.tallies
+            .resize(splits.len() + 1, SufficientStats::default());
         for state in &mut self.blocks {
-            for (total, &tally) in self.tallies.iter_mut().zip(&state.field(level).tallies) {
+            for (total, &tally) in self
+                .tallies
+                .iter_mut()
+                .zip(&state.field(resolution).tallies)
+            {
                 *total += tally;
             }
         }

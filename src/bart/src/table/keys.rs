@@ -1,9 +1,9 @@
 //! Between a block's units and the cells of a table.
 
-use super::focus::{Axis, Focus};
-use crate::layout::{Block, Counts, Level, Units};
+use super::plan::{Axis, TablePlan};
+use crate::layout::{Block, Counts, Resolution, Units};
 use crate::simd::{WORD, Word, vectorized};
-use crate::trees::Tally;
+use crate::trees::SufficientStats;
 
 pub const MOST_CELLS: usize = 1 << u16::BITS;
 
@@ -18,24 +18,28 @@ impl Keys {
     /// Finds each unit's cell, and adds the unit to it.
     pub fn tally(
         &mut self,
-        focus: &Focus,
-        (block, level): (&Block, Level),
+        plan: &TablePlan,
+        (block, resolution): (&Block, Resolution),
         values: &[Word],
-        cells: &mut [Tally],
+        cells: &mut [SufficientStats],
     ) {
         self.segments.clear();
         self.segments.resize(block.segments.len + WORD, 0);
-        add_axes(&mut self.segments, focus, &block.segments);
-        if level == Level::Rows {
+        add_axes(&mut self.segments, plan, &block.segments);
+        if resolution == Resolution::Rows {
             self.copy_to_rows(block);
-            add_axes(&mut self.rows, focus, &block.rows);
+            add_axes(&mut self.rows, plan, &block.rows);
         }
-        let words = self.at(block, level).chunks(WORD).zip(values).enumerate();
+        let words = self
+            .at(block, resolution)
+            .chunks(WORD)
+            .zip(values)
+            .enumerate();
         vectorized!(|_| for (word, (keys, values)) in words {
-            let mut tallies = [Tally::default(); WORD];
+            let mut tallies = [SufficientStats::default(); WORD];
             for (lane, tally) in tallies.iter_mut().enumerate() {
                 tally.sum = values.0[lane].into();
-                tally.count = match &block.units(level).counts {
+                tally.count = match &block.units(resolution).counts {
                     Counts::Flags(flags) => f64::from((flags[word] >> lane & 1) as u8),
                     Counts::Numbers(numbers) => numbers[word].0[lane].into(),
                 };
@@ -47,8 +51,13 @@ impl Keys {
     }
 
     /// Multiplies each unit by the factor of the cell that it was last tallied in.
-    pub fn scale(&self, (block, level): (&Block, Level), factors: &[f32], values: &mut [Word]) {
-        let keys = self.at(block, level).chunks(WORD);
+    pub fn scale(
+        &self,
+        (block, resolution): (&Block, Resolution),
+        factors: &[f32],
+        values: &mut [Word],
+    ) {
+        let keys = self.at(block, resolution).chunks(WORD);
         for (keys, values) in keys.zip(values) {
             for (&key, value) in keys.iter().zip(&mut values.0) {
                 *value *= factors[usize::from(key)];
@@ -56,10 +65,10 @@ impl Keys {
         }
     }
 
-    fn at(&self, block: &Block, level: Level) -> &[u16] {
-        match level {
-            Level::Rows => &self.rows[..block.rows.len],
-            Level::Segments => &self.segments[..block.segments.len],
+    fn at(&self, block: &Block, resolution: Resolution) -> &[u16] {
+        match resolution {
+            Resolution::Rows => &self.rows[..block.rows.len],
+            Resolution::Segments => &self.segments[..block.segments.len],
         }
     }
 
@@ -79,9 +88,9 @@ impl Keys {
 }
 
 /// Adds the part of each key that comes from the variables stored on these units.
-fn add_axes(keys: &mut [u16], focus: &Focus, units: &Units) {
+fn add_axes(keys: &mut [u16], plan: &TablePlan, units: &Units) {
     let mut stride = 1_u16;
-    for axis in &focus.axes {
+    for axis in &plan.axes {
         let column = units.columns[axis.variable].as_chunks().0;
         vectorized!(
             |_| for (keys, bins) in keys.as_chunks_mut::<WORD>().0.iter_mut().zip(column) {

@@ -1,21 +1,21 @@
-//! A third level for large cohorts: the data summed by the bins of a few variables.
+//! A third resolution for large cohorts: the data summed by the bins of a few variables.
 //!
 //! Making a table takes one trip over the data. After that, a move reads a few thousand cells,
 //! even for a million subjects.
 
-mod focus;
 mod keys;
+mod plan;
 
-pub use focus::Focus;
 pub use keys::{Keys, MOST_CELLS};
+pub use plan::TablePlan;
 
-use crate::ensemble::Surface;
+use crate::ensemble::DataView;
 use crate::kernel::{Action, Field};
-use crate::layout::{Block, Counts, Level};
+use crate::layout::{Block, Counts, Resolution};
 use crate::simd::{WORD, Word, flat};
-use crate::trees::{Split, Tally};
+use crate::trees::{Split, SufficientStats};
 
-/// The cells of a focus that hold any data.
+/// The cells of a plan that hold any data.
 pub struct Table {
     cells: usize,
     /// By variable.
@@ -27,11 +27,11 @@ pub struct Table {
 }
 
 impl Table {
-    pub fn new(focus: &Focus, variables: usize, cells: &[Tally]) -> Self {
+    pub fn new(plan: &TablePlan, variables: usize, cells: &[SufficientStats]) -> Self {
         let filled = cells
             .iter()
             .enumerate()
-            .filter(|(_, cell)| **cell != Tally::default());
+            .filter(|(_, cell)| **cell != SufficientStats::default());
         let origins: Vec<_> = filled
             .map(|(number, cell)| (number, cell.sum as f32))
             .collect();
@@ -39,7 +39,7 @@ impl Table {
         let (units, mut stride) = (&mut block.segments, 1);
         units.len = origins.len();
         units.columns.resize(variables, Vec::new());
-        for axis in &focus.axes {
+        for axis in &plan.axes {
             let bin = |&(number, _): &(usize, f32)| {
                 axis.example((number as u32 / stride % axis.classes() as u32) as usize)
             };
@@ -56,7 +56,7 @@ impl Table {
         Self {
             cells: cells.len(),
             free: (0..variables)
-                .map(|variable| focus.is_free(variable))
+                .map(|variable| plan.is_free(variable))
                 .collect(),
             block,
             field,
@@ -78,16 +78,16 @@ impl Table {
     }
 }
 
-impl Surface for Table {
+impl DataView for Table {
     const REFRESHES: bool = false;
 
     fn frees(&self, variable: u16) -> bool {
         self.free[usize::from(variable)]
     }
 
-    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[Tally] {
+    fn update_and_tally(&mut self, changes: &[f32], splits: &[Split]) -> &[SufficientStats] {
         self.field.update_and_tally(
-            (&self.block, Level::Segments),
+            (&self.block, Resolution::Segments),
             (Action::Multiply, changes),
             splits,
         );

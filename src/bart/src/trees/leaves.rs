@@ -1,4 +1,4 @@
-//! Conjugate leaves: their evidence and their draws.
+//! Conjugate leaves: their marginal likelihood and their draws.
 
 use rand::RngExt;
 use rand_distr::StandardNormal;
@@ -9,12 +9,12 @@ use super::gamma::{digamma_trigamma, gamma_draw, lgamma, log_gamma_draw};
 /// All that a leaf needs from its units: (observations, Σ residual) for a Normal leaf, and
 /// (events, Σ exposure × e^f) for a log-linear one.
 #[derive(Clone, Copy, Default, PartialEq, Debug)]
-pub struct Tally {
+pub struct SufficientStats {
     pub count: f64,
     pub sum: f64,
 }
 
-impl std::ops::AddAssign for Tally {
+impl std::ops::AddAssign for SufficientStats {
     fn add_assign(&mut self, other: Self) {
         self.count += other.count;
         self.sum += other.sum;
@@ -38,12 +38,16 @@ impl Family {
     }
 
     /// The tally once `change` has been applied to its units.
-    pub fn after(self, change: f32, Tally { count, sum }: Tally) -> Tally {
+    pub fn after(
+        self,
+        change: f32,
+        SufficientStats { count, sum }: SufficientStats,
+    ) -> SufficientStats {
         let sum = match self {
             Self::Normal => sum + count * f64::from(change),
             _ => sum.max(0.0) * f64::from(change),
         };
-        Tally { count, sum }
+        SufficientStats { count, sum }
     }
 
     /// One change that does the work of two.
@@ -126,7 +130,7 @@ impl LeafPrior {
     }
 
     /// The log likelihood with the leaf integrated out, up to terms that all trees share.
-    pub fn log_evidence(&self, Tally { count, sum }: Tally) -> f64 {
+    pub fn log_marginal_likelihood(&self, SufficientStats { count, sum }: SufficientStats) -> f64 {
         if self.family == Family::Normal {
             let precision = self.precision + count;
             return 0.5 * (sum * sum / precision + (self.precision / precision).ln());
@@ -136,7 +140,11 @@ impl LeafPrior {
     }
 
     /// A leaf's value, and the change that puts it into the data.
-    pub fn draw(&self, Tally { count, sum }: Tally, random: &mut Stream) -> (f32, f32) {
+    pub fn draw(
+        &self,
+        SufficientStats { count, sum }: SufficientStats,
+        random: &mut Stream,
+    ) -> (f32, f32) {
         if self.family == Family::Normal {
             let precision = self.precision + count;
             let noise: f64 = random.sample(StandardNormal);

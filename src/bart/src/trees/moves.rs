@@ -4,7 +4,7 @@ use rand::RngExt;
 use recurtrees_core::{MISSING, Rule, Stream};
 
 use super::tree::{MAX_LEAVES, Node};
-use super::{Path, Tree, TreePrior};
+use super::{Ancestors, Tree, TreePrior};
 
 /// Nudges take the rest.
 const GROW: f64 = 0.25;
@@ -31,7 +31,7 @@ enum Kind {
 impl Proposal {
     /// The prior ratio times the proposal ratio. `path` ends at the node. Rules that are drawn
     /// from the prior cancel.
-    pub fn odds(self, old: &Tree, new: &Tree, prior: &TreePrior, path: &mut Path) -> f64 {
+    pub fn odds(self, old: &Tree, new: &Tree, prior: &TreePrior, path: &mut Ancestors) -> f64 {
         let mut twig = |tree: &Tree| prior.twig_odds(tree.nodes[self.node].rule, path);
         match self.kind {
             Kind::Grow => twig(new) * growth_odds(old, new),
@@ -73,7 +73,7 @@ pub fn propose(
     old: &Tree,
     new: &mut Tree,
     (prior, is_free): (&TreePrior, impl Fn(u16) -> bool),
-    path: &mut Path,
+    path: &mut Ancestors,
     random: &mut Stream,
 ) -> Option<Proposal> {
     let (kind, candidates) = match random.random::<f64>() {

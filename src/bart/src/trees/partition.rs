@@ -5,7 +5,7 @@
 
 use recurtrees_core::Rule;
 
-use super::{MAX_NODES, Path, Tree};
+use super::{Ancestors, MAX_NODES, Tree};
 
 /// Split number k keeps in `cell` the units that go left, and moves the rest to cell k + 1.
 #[derive(Clone, Copy, Debug)]
@@ -44,7 +44,7 @@ impl Partition {
 
     /// The trees differ only at and below `node`, where `path` ends. Returns false if there are
     /// more cells than a byte can number.
-    pub fn set_to_overlay(&mut self, trees: [&Tree; 2], node: usize, path: &mut Path) -> bool {
+    pub fn set_to_overlay(&mut self, trees: [&Tree; 2], node: usize, path: &mut Ancestors) -> bool {
         let cell = self.follow(trees[0], Some((node, trees[1])));
         match trees.map(|tree| tree.end(node) - node) {
             sizes @ ([1, 3] | [3, 1]) => {
@@ -93,7 +93,13 @@ impl Partition {
         parting.map_or(0, |(node, _)| cells[node].into())
     }
 
-    fn overlay(&mut self, trees: [&Tree; 2], mut at: [Cursor; 2], cell: usize, path: &mut Path) {
+    fn overlay(
+        &mut self,
+        trees: [&Tree; 2],
+        mut at: [Cursor; 2],
+        cell: usize,
+        path: &mut Ancestors,
+    ) {
         let rules = |at: [Cursor; 2]| [0, 1].map(|tree| at[tree].rule(trees[tree]));
         // Until the trees part, no rule can have been settled by those above it.
         if at[0].depth != path.depth() || at[1].depth != path.depth() {
@@ -145,7 +151,7 @@ impl Cursor {
         }
     }
 
-    fn past_settled_rules(mut self, tree: &Tree, path: &Path) -> Self {
+    fn past_settled_rules(mut self, tree: &Tree, path: &Ancestors) -> Self {
         while let Some(rule) = self.rule(tree) {
             match path.sides(rule).iter().position(|side| side.is_empty()) {
                 Some(empty) => self = self.child(tree, 1 - empty),

@@ -3,7 +3,7 @@
 use recurtrees_core::Rule;
 
 use super::tree::MAX_LEAVES;
-use super::{Path, Tree, VariableWeights};
+use super::{Ancestors, Tree, VariableWeights};
 
 #[derive(Clone)]
 pub struct TreePrior {
@@ -21,19 +21,19 @@ impl TreePrior {
         }
     }
 
-    fn rule_chance(&self, path: &Path, rule: Rule) -> f64 {
+    fn rule_chance(&self, path: &Ancestors, rule: Rule) -> f64 {
         let rules = path.reach(rule.variable).rules() as f64;
         self.weights.of(rule.variable) / (self.weights.available(path) * rules)
     }
 
-    fn leaf_chance(&self, path: &Path) -> f64 {
+    fn leaf_chance(&self, path: &Ancestors) -> f64 {
         let may_split = self.weights.any_available(path);
         1.0 - f64::from(may_split) * self.split_chances[path.depth()]
     }
 
     /// The odds that the node where `path` ends has two leaves below it instead of being one,
     /// given the rule that it would split by.
-    pub fn twig_odds(&self, rule: Rule, path: &mut Path) -> f64 {
+    pub fn twig_odds(&self, rule: Rule, path: &mut Ancestors) -> f64 {
         let depth = path.depth();
         let odds = self.split_chances[depth] / (1.0 - self.split_chances[depth]);
         if self.weights.outlasts(depth + 1) {
@@ -48,14 +48,14 @@ impl TreePrior {
     }
 
     /// The chance of the subtree at `node`, where `path` ends.
-    pub fn chance(&self, tree: &Tree, node: usize, path: &mut Path) -> f64 {
+    pub fn chance(&self, tree: &Tree, node: usize, path: &mut Ancestors) -> f64 {
         let split_chance = self.split_chances[path.depth()];
         if tree.nodes[node].is_leaf() {
             return self.leaf_chance(path);
         }
         let rule = tree.nodes[node].rule;
         let sides = path.sides(rule);
-        if !Path::allows(rule, sides) {
+        if !Ancestors::allows(rule, sides) {
             return 0.0;
         }
         let mut chance = split_chance * self.rule_chance(path, rule);

@@ -5,7 +5,7 @@ use rand_distr::{Exp1, StandardNormal};
 use recurtrees_core::Stream;
 
 use super::gamma::{lgamma, log_gamma_draw};
-use super::{Domain, Path, Tree};
+use super::{Ancestors, Domain, Tree};
 
 /// Keeps a weight's reciprocal finite.
 const SMALLEST_WEIGHT: f64 = 1e-250;
@@ -64,11 +64,11 @@ impl VariableWeights {
         depth < self.splittable
     }
 
-    pub fn any_available(&self, path: &Path) -> bool {
+    pub fn any_available(&self, path: &Ancestors) -> bool {
         self.outlasts(path.depth()) || path.exhausted().count() < self.splittable
     }
 
-    fn still_open(&self, path: &Path) -> impl Iterator<Item = (usize, f64)> {
+    fn still_open(&self, path: &Ancestors) -> impl Iterator<Item = (usize, f64)> {
         let weights = self.weights.iter().copied().enumerate();
         weights.filter(|&(variable, weight)| {
             weight > 0.0 && !path.exhausted().any(|spent| spent == variable)
@@ -76,7 +76,7 @@ impl VariableWeights {
     }
 
     /// The total weight of the variables that the path has not used up.
-    pub fn available(&self, path: &Path) -> f64 {
+    pub fn available(&self, path: &Ancestors) -> f64 {
         let rest = 1.0
             - path
                 .exhausted()
@@ -89,7 +89,7 @@ impl VariableWeights {
         }
     }
 
-    pub fn draw(&self, path: &Path, random: &mut Stream) -> Option<u16> {
+    pub fn draw(&self, path: &Ancestors, random: &mut Stream) -> Option<u16> {
         const QUICK_TRIES: usize = 8;
         for _ in 0..QUICK_TRIES {
             let point = random.random::<f64>();
@@ -113,7 +113,7 @@ impl VariableWeights {
     /// variables that run out of rules. An exponential waiting time per split, with the
     /// denominator as its rate, stands for the rejected draws and makes g conjugate:
     /// g_j ~ Gamma(θ/p + splits on j, 1 + the waiting during which j was available).
-    pub fn update(&mut self, trees: &[Tree], path: &mut Path, random: &mut Stream) {
+    pub fn update(&mut self, trees: &[Tree], path: &mut Ancestors, random: &mut Stream) {
         if self.splittable < 2 {
             return;
         }

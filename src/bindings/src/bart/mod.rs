@@ -4,7 +4,7 @@ mod sampler;
 
 use numpy::{PyArrayMethods, PyReadonlyArray1 as Array};
 use pyo3::prelude::*;
-use recurtrees_bart::{Axes, Clock, Cohort, Link};
+use recurtrees_bart::{Clock, Cohort, Layout, Link};
 
 use crate::cohort::{BinnedArrays, SpellArrays, covariate_views};
 
@@ -25,7 +25,7 @@ fn instruction_set() -> &'static str {
 
 /// `recurtrees.bart.layout.Layout`.
 #[derive(FromPyObject)]
-struct Layout<'py> {
+struct LayoutArrays<'py> {
     link: String,
     tick: f64,
     grid: Array<'py, f64>,
@@ -35,9 +35,9 @@ struct Layout<'py> {
     on_rows: Vec<bool>,
 }
 
-impl Layout<'_> {
-    fn axes(&self) -> PyResult<Axes> {
-        Ok(Axes {
+impl LayoutArrays<'_> {
+    fn owned(&self) -> PyResult<Layout> {
+        Ok(Layout {
             clock: Clock {
                 grid: self.grid.to_vec()?,
                 tick: self.tick,

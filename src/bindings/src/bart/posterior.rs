@@ -5,7 +5,7 @@ use recurtrees_bart::{
     self as bart, Curves, Draws, Forecast, Packed, Quantity, Reduction, Starts, Stays, SubjectTimes,
 };
 
-use super::{CohortArrays, Layout};
+use super::{CohortArrays, LayoutArrays};
 use crate::job::Job;
 
 type Floats<'py> = Bound<'py, PyArray1<f64>>;
@@ -121,13 +121,13 @@ impl Posterior {
     fn new(
         py: Python<'_>,
         job: Job,
-        layout: Layout<'_>,
+        layout: LayoutArrays<'_>,
         events: TreeDraws<'_>,
         deaths: Option<TreeDraws<'_>>,
         trees: usize,
         chosen: Vec<u32>,
     ) -> PyResult<Self> {
-        let (axes, link) = (layout.axes()?, layout.link());
+        let (layout, link) = (layout.owned()?, layout.link());
         let owned = |draws: TreeDraws<'_>| -> PyResult<_> {
             Ok((
                 draws.offset,
@@ -139,11 +139,12 @@ impl Posterior {
         };
         let (events, deaths) = (owned(events)?, deaths.map(owned).transpose()?);
         job.run(py, |_| {
-            let unpack =
-                |(offset, packed)| Draws::new(offset, &packed, trees, axes.on_rows.len(), &chosen);
+            let unpack = |(offset, packed)| {
+                Draws::new(offset, &packed, trees, layout.on_rows.len(), &chosen)
+            };
             let (events, deaths) = (unpack(events)?, deaths.map(unpack).transpose()?);
             Ok(Self(bart::Posterior {
-                axes,
+                layout,
                 link,
                 events,
                 deaths,
@@ -216,7 +217,7 @@ impl Posterior {
     }
 
     fn split_counts<'py>(&self, py: Python<'py>) -> (Bound<'py, PyArray1<u32>>, Pairs) {
-        let counts = py.detach(|| self.0.events.split_counts(self.0.axes.on_rows.len()));
+        let counts = py.detach(|| self.0.events.split_counts(self.0.layout.on_rows.len()));
         (
             counts.splits.into_pyarray(py),
             counts.pairs.into_iter().collect(),

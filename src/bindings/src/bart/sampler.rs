@@ -3,7 +3,7 @@ use pyo3::prelude::*;
 use recurtrees_bart::{self as bart, ChainState, Design, Drawn, Imputer, Outcome, Prior, Schedule};
 
 use super::imputation::owned_targets;
-use super::{CohortArrays, Layout};
+use super::{CohortArrays, LayoutArrays};
 use crate::job::Job;
 
 /// `recurtrees.bart.settings.Settings`.
@@ -47,14 +47,14 @@ impl Sampler {
     fn new(
         py: Python<'_>,
         job: Job,
-        layout: Layout<'_>,
+        layout: LayoutArrays<'_>,
         cohort: CohortArrays<'_>,
         outcome: (bool, f32),
         settings: Settings,
         table_units: usize,
     ) -> PyResult<Self> {
-        let (axes, link, targets) = (
-            layout.axes()?,
+        let (layout, link, targets) = (
+            layout.owned()?,
             layout.link(),
             owned_targets(&cohort.targets)?,
         );
@@ -81,7 +81,7 @@ impl Sampler {
         job.run(py, |monitor| {
             let imputer = || Imputer::new(&cohort.covariates, &targets, imputer_trees, true);
             Ok(Self(bart::Sampler {
-                design: Design::new(&axes, &cohort, (outcome, link), &targets, monitor)?,
+                design: Design::new(&layout, &cohort, (outcome, link), &targets, monitor)?,
                 imputer: (!targets.is_empty()).then(imputer),
                 offset,
                 prior: Prior {

@@ -59,14 +59,14 @@ impl Axis {
 
 /// A few free variables, and trees whose other rules are few enough to tabulate as well.
 ///
-/// Moves on the table change only rules on free variables. The choice of a focus does not depend
-/// on those rules, so the same focus is as likely after the moves as before.
-pub struct Focus {
+/// Moves on the table change only rules on free variables. The choice of a plan does not depend
+/// on those rules, so the same plan is as likely after the moves as before.
+pub struct TablePlan {
     pub axes: Vec<Axis>,
     pub trees: Vec<usize>,
 }
 
-impl Focus {
+impl TablePlan {
     /// Takes the variables of `wanted`, and then trees in random order, that fit in `most_cells`.
     /// Trees must use only `visible` variables.
     pub fn choose(
@@ -76,30 +76,30 @@ impl Focus {
         most_cells: usize,
         random: &mut Stream,
     ) -> Self {
-        let mut focus = Self {
+        let mut plan = Self {
             axes: Vec::new(),
             trees: Vec::new(),
         };
         for variable in wanted.filter(|&variable| visible(variable)) {
             let axis = Axis::new(variable, domains[variable], true);
             // Room is left for the trees' other rules.
-            let room = if focus.axes.is_empty() {
+            let room = if plan.axes.is_empty() {
                 most_cells
             } else {
                 most_cells / 4
             };
-            if !focus.is_free(variable) && focus.cells() * axis.classes() <= room {
-                focus.axes.push(axis);
+            if !plan.is_free(variable) && plan.cells() * axis.classes() <= room {
+                plan.axes.push(axis);
             }
         }
         let mut order: Vec<usize> = (0..trees.len()).collect();
         order.shuffle(random);
         for index in order {
             if trees[index].variables().all(&visible) {
-                focus.admit(index, &trees[index], domains, most_cells);
+                plan.admit(index, &trees[index], domains, most_cells);
             }
         }
-        focus
+        plan
     }
 
     fn admit(&mut self, index: usize, tree: &Tree, domains: &[Domain], most_cells: usize) {

@@ -9,7 +9,7 @@ const RARE: f64 = 0.02;
 /// Under sparsity most trees repeat a few variables, and moving them changes little. The slow part
 /// is the coming and going of other variables, so trees that hold one are moved more often.
 #[derive(Clone)]
-pub struct Pace {
+pub struct MoveRates {
     /// By scale. Trees with large leaves carry the signal and move least readily.
     shares: Vec<f64>,
     /// By variable.
@@ -19,17 +19,17 @@ pub struct Pace {
     of_stump: f64,
 }
 
-impl Pace {
+impl MoveRates {
     pub fn new(prior: &Prior, family: Family, weights: &VariableWeights) -> Self {
         let sds = &prior.leaf_sds;
         let mean_root: f64 = sds.iter().map(|(sd, chance)| chance * sd.sqrt()).sum();
-        let mut pace = Self {
+        let mut rate = Self {
             shares: sds.iter().map(|(sd, _)| sd.sqrt() / mean_root).collect(),
             rarities: Vec::new(),
             of_stump: if family == Family::LogGamma { 4.0 } else { 1.0 },
         };
-        pace.follow(weights);
-        pace
+        rate.follow(weights);
+        rate
     }
 
     pub fn follow(&mut self, weights: &VariableWeights) {

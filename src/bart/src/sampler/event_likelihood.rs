@@ -2,7 +2,7 @@
 
 use super::design::{Design, TrainingBlock};
 use crate::evaluator::Evaluator;
-use crate::imputation::Evidence;
+use crate::imputation::Likelihood;
 use crate::kernel::Field;
 use crate::layout::CLOCK_VARIABLES;
 use crate::link::{Link, specialized};
@@ -10,7 +10,7 @@ use crate::simd::{Word, flat, flat_mut, vectorized};
 use crate::trees::Tree;
 
 /// The likelihood without its latents, which must be drawn again afterwards.
-pub struct EventEvidence<'a> {
+pub struct EventLikelihood<'a> {
     design: &'a mut Design,
     trees: &'a [Tree],
     /// For each block, f. Between weighing and settling it lacks the trees that use the covariate.
@@ -35,7 +35,7 @@ fn set_bins(data: &mut TrainingBlock, covariate: usize, bins: &[u8]) {
     }
 }
 
-impl<'a> EventEvidence<'a> {
+impl<'a> EventLikelihood<'a> {
     pub fn new(design: &'a mut Design, offset: f32, trees: &'a [Tree]) -> Self {
         let evaluator = Evaluator::new(offset, trees, &design.on_rows);
         let f = design
@@ -52,7 +52,7 @@ impl<'a> EventEvidence<'a> {
     }
 }
 
-impl Evidence for EventEvidence<'_> {
+impl Likelihood for EventLikelihood<'_> {
     fn weigh(&mut self, covariate: usize, proposed: &[u8], log_ratios: &mut [f64]) {
         let variable = CLOCK_VARIABLES + covariate;
         if !self

@@ -18,7 +18,7 @@ impl Sampler {
         monitor: &Monitor,
     ) -> Result<Vec<(ChainState, Drawn)>> {
         let threads = rayon::current_num_threads();
-        let teams = chains.len().min(threads).min(at_once).max(1);
+        let pools = chains.len().min(threads).min(at_once).max(1);
         let waiting = Mutex::new(chains.into_iter());
         let next = || {
             waiting
@@ -32,9 +32,9 @@ impl Sampler {
                 Chain::new(self, number, state)?.advance(until, monitor)?,
             ))
         };
-        let run_team = |team| {
+        let run_pool = |index| {
             let pool = rayon::ThreadPoolBuilder::new()
-                .num_threads((threads + team) / teams)
+                .num_threads((threads + index) / pools)
                 .build();
             let pool = pool.map_err(|error| Error::Invalid(error.to_string()))?;
             pool.install(|| {
@@ -43,9 +43,9 @@ impl Sampler {
                     .collect::<Result<Vec<_>>>()
             })
         };
-        let finished: Vec<_> = (0..teams)
+        let finished: Vec<_> = (0..pools)
             .into_par_iter()
-            .map(run_team)
+            .map(run_pool)
             .collect::<Result<_>>()?;
         let mut finished: Vec<_> = finished.into_iter().flatten().collect();
         finished.sort_by_key(|(number, _)| *number);

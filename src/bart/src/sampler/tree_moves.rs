@@ -9,10 +9,10 @@ use recurtrees_core::{Monitor, Result, Stream};
 
 use super::workspace::Workspace;
 use crate::ensemble::Ensemble;
-use crate::layout::Level;
-use crate::table::{Focus, MOST_CELLS};
+use crate::layout::Resolution;
+use crate::table::{MOST_CELLS, TablePlan};
 
-/// A table's cells are at most this many times the root of the level's units.
+/// A table's cells are at most this many times the root of the resolution's units.
 const CELLS_BY_ROOT: f64 = 5.0;
 /// A table's moves together cost as much as this many direct ones.
 const PASSES_WORTH: f64 = 18.0;
@@ -20,7 +20,7 @@ const PASSES_WORTH: f64 = 18.0;
 const CANDIDATES: usize = 6;
 /// The cost of a move beside its pass over the data, as the units that the pass would cover.
 const MOVE_UNITS: f64 = 4000.0;
-/// Levels and scales cost about half a sweep, so on a table they wait for this many sweeps' visits.
+/// Intercepts and scales cost about half a sweep, so on a table they wait for this many sweeps' visits.
 const SWEEPS_BETWEEN_SCALES: usize = 4;
 
 pub struct Sweep<'a, 'design> {
@@ -35,11 +35,11 @@ pub struct Sweep<'a, 'design> {
 impl Sweep<'_, '_> {
     /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
     pub fn run(&mut self, segment_passes: usize) -> Result<()> {
-        self.move_at(Level::Rows)?;
+        self.move_at(Resolution::Rows)?;
         self.workspace.gather_segments();
         for _ in 0..segment_passes {
-            self.move_at(Level::Segments)?;
-            self.ensemble.update_levels_and_scales(self.random);
+            self.move_at(Resolution::Segments)?;
+            self.ensemble.update_intercepts_and_scales(self.random);
             if self.learns_weights {
                 self.ensemble.update_variable_weights(self.random);
             }
@@ -48,18 +48,22 @@ impl Sweep<'_, '_> {
         Ok(())
     }
 
-    fn move_at(&mut self, level: Level) -> Result<()> {
+    fn move_at(&mut self, resolution: Resolution) -> Result<()> {
         let (units, trees) = (self.workspace.units(), 0..self.ensemble.trees.len());
         // Few trees use row variables, so their tables need more data to pay.
         let enough = self
             .table_units
-            .saturating_mul(if level == Level::Rows { 10 } else { 1 });
+            .saturating_mul(if resolution == Resolution::Rows {
+                10
+            } else {
+                1
+            });
         if units < enough {
             return self
                 .ensemble
                 .sweep(self.workspace, self.random, self.monitor);
         }
-        let (least_length, least_tables) = self.effort_to_explore(level);
+        let (least_length, least_tables) = self.effort_to_explore(resolution);
         // Direct moves get rarer as they get dearer, but they alone can reach every tree.
         let length = ((enough + 1) as f64 / (units + 1) as f64)
             .powf(0.75)
@@ -68,7 +72,7 @@ impl Sweep<'_, '_> {
             .sweep_over(trees, length, self.workspace, self.random, self.monitor)?;
         let weights = self.ensemble.variable_weights();
         let stored_here = |(&weight, &on_rows): (&f64, &bool)| {
-            weight * f64::from(on_rows == (level == Level::Rows))
+            weight * f64::from(on_rows == (resolution == Resolution::Rows))
         };
         let own = weights
             .iter()
@@ -78,7 +82,11 @@ impl Sweep<'_, '_> {
             return Ok(());
         };
         // Segments have their turn several times a sweep.
-        let rate = if level == Level::Rows { 6.0 } else { 1.8 };
+        let rate = if resolution == Resolution::Rows {
+            6.0
+        } else {
+            1.8
+        };
         let tables = (rate * own.total_weight()).max(least_tables);
         for _ in 0..(tables + self.random.random::<f64>()) as usize {
             let wanted =
@@ -91,41 +99,41 @@ impl Sweep<'_, '_> {
     /// The least length of direct moves and number of tables. Sparsity shuts out a variable that has
     /// not been found by the time it starts, so until then each must get its tries, however many
     /// there are.
-    fn effort_to_explore(&self, level: Level) -> (f64, f64) {
+    fn effort_to_explore(&self, resolution: Resolution) -> (f64, f64) {
         let on_rows = &self.workspace.design().on_rows;
         let row_variables = on_rows.iter().filter(|&&on_rows| on_rows).count() as f64;
-        match level {
+        match resolution {
             _ if self.learns_weights => (0.0, 0.0),
-            Level::Rows => (0.0, (row_variables / 10.0).min(4.0)),
-            Level::Segments => ((on_rows.len() as f64 / 800.0).min(1.0), 0.0),
+            Resolution::Rows => (0.0, (row_variables / 10.0).min(4.0)),
+            Resolution::Segments => ((on_rows.len() as f64 / 800.0).min(1.0), 0.0),
         }
     }
 
     fn move_on_a_table(&mut self, wanted: [usize; CANDIDATES], units: f64) -> Result<()> {
         let (ensemble, workspace) = (&mut *self.ensemble, &mut *self.workspace);
         let most_cells = ((CELLS_BY_ROOT * units.sqrt()) as usize).min(MOST_CELLS);
-        let focus = Focus::choose(
+        let plan = TablePlan::choose(
             wanted.into_iter(),
             (&ensemble.trees, &workspace.design().domains),
             |variable| workspace.sees(variable),
             most_cells,
             self.random,
         );
-        let mut table = workspace.tabulate(&focus);
+        let mut table = workspace.tabulate(&plan);
         // Proposals on other variables are refused at once, and cost little.
-        let handled: f64 = focus
+        let handled: f64 = plan
             .free_variables()
             .map(|free| ensemble.variable_weights()[free])
             .sum();
         let cost = (handled + 0.15) * (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
         let moves = PASSES_WORTH * units / cost;
-        let covered = focus.trees.len().max(1);
+        let covered = plan.trees.len().max(1);
         let scales_every = SWEEPS_BETWEEN_SCALES * ensemble.trees.len() / covered;
         for pass in 1..=(moves / covered as f64).ceil() as usize {
-            let trees = focus.trees.iter().copied();
+            let trees = plan.trees.iter().copied();
             ensemble.sweep_over(trees, 1.0, &mut table, self.random, self.monitor)?;
             if pass % scales_every == 0 {
-                ensemble.update_levels_and_scales(self.random);
+                ensemble.update_intercepts_and_scales(self.random);
             }
         }
         workspace.absorb(&table);

@@ -33,7 +33,7 @@ pub fn impute_table(
             }
             monitor.advance(1)?;
         }
-        let values = imputer.tables.iter().map(|table| table.values_as_given());
+        let values = imputer.models.iter().map(|model| model.values_as_given());
         Ok(values.zip(acceptance).collect())
     };
     (0..imputations).into_par_iter().map(chain).collect()
@@ -50,13 +50,13 @@ pub fn complete_cohort(
 ) -> Result<Vec<Vec<Vec<u8>>>> {
     let mut start = Imputer::new(covariates, targets, trees, false);
     start
-        .tables
+        .models
         .iter_mut()
-        .for_each(|table| table.key_by_content(covariates));
+        .for_each(|model| model.key_by_content(covariates));
     let regressions: usize = start
-        .tables
+        .models
         .iter()
-        .map(|table| table.regressions.len())
+        .map(|model| model.regressions.len())
         .sum();
     let stored = draws.trees.unpack(covariates.len())?;
     if stored.len() != draws.noise_sds.len() * trees
@@ -67,9 +67,9 @@ pub fn complete_cohort(
     let complete = |(draw, (stored, noise_sds)): (usize, (&[_], &[f32]))| {
         let (mut imputer, random) = (start.clone(), &mut stream(seed, [STREAM, draw as u64, 1]));
         let regressions = imputer
-            .tables
+            .models
             .iter_mut()
-            .flat_map(|table| &mut table.regressions);
+            .flat_map(|model| &mut model.regressions);
         for ((regression, trees), &noise_sd) in regressions.zip(stored.chunks(trees)).zip(noise_sds)
         {
             (regression.ensemble.trees, regression.noise_sd) = (trees.to_vec(), noise_sd);
@@ -79,9 +79,9 @@ pub fn complete_cohort(
             imputer.update_values(&mut (), random, monitor)?;
         }
         Ok(imputer
-            .tables
+            .models
             .iter()
-            .map(|table| table.bins_of(&table.values_as_given()))
+            .map(|model| model.bins_of(&model.values_as_given()))
             .collect())
     };
     let draws = stored

@@ -19,7 +19,7 @@ use crate::simd::math::{ln, normal_cdf};
 use crate::simd::{Word, flat, flat_mut, vectorized};
 use crate::trees::Domain;
 
-/// The rows of a later table that begin during an unknown's stretch, and how many are evidence.
+/// The rows of a later model that begin during an unknown's stretch, and how many inform it.
 #[derive(Clone)]
 pub struct Span {
     rows: Range<usize>,
@@ -36,10 +36,10 @@ struct Unknown {
 }
 
 #[derive(Clone)]
-pub struct Table {
+pub struct TargetModel {
     pub covariate: usize,
     pub regressions: Vec<Regression>,
-    /// For each later table, the span of each unknown.
+    /// For each later model, the span of each unknown.
     pub spans: Vec<Vec<Span>>,
     cuts: Vec<f32>,
     block: Block,
@@ -50,7 +50,7 @@ pub struct Table {
     scratch: Field,
 }
 
-impl Table {
+impl TargetModel {
     pub fn new(
         covariates: &[BinnedCovariate],
         targets: &[Target],
@@ -217,7 +217,7 @@ impl Table {
         Ok(())
     }
 
-    /// A draw of each unknown from this table's regression.
+    /// A draw of each unknown from this model's regression.
     pub fn propose(&self, seed: u64) -> Vec<f32> {
         let draw = |unknown: &Unknown| {
             let random = &mut Stream::seed_from_u64(seed ^ unknown.key);

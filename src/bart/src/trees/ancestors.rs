@@ -69,12 +69,12 @@ impl Domain {
 
 /// The rules from the root to a node, each with what it leaves of its variable.
 #[derive(Clone)]
-pub struct Path {
+pub struct Ancestors {
     domains: Vec<Domain>,
     steps: Vec<(Rule, Domain)>,
 }
 
-impl Path {
+impl Ancestors {
     pub fn new(domains: Vec<Domain>) -> Self {
         Self {
             domains,
