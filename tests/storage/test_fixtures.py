@@ -1,24 +1,61 @@
-"""Files saved by earlier releases still open and predict the same. See write_fixtures.py."""
+"""Files saved by earlier releases still open and answer the same. See write_fixtures.py."""
 
-from pathlib import Path
+import json
 
-import polars as pl
+import numpy as np
 import pytest
 import recurtrees as rt
 from every_model import FITTERS
-from polars.testing import assert_frame_equal
+from stored_models import FIXTURES, FORMAT_2, MODELS, approximate_answers, exact_answers
 
-FIXTURES = Path(__file__).parent / "fixtures"
-
-
-@pytest.mark.parametrize("path", sorted(FIXTURES.glob("*/*.rt")), ids=lambda path: path.stem)
-def test_a_stored_model_gives_its_stored_predictions(path):
-    stored = pl.read_csv(path.with_suffix(".csv"))
-    result = rt.load(path).predict(stored.unique("id").drop("time", "mean"), stored["time"])
-    columns = ["id", "time", "mean"]
-    assert_frame_equal(result[columns], stored[columns], rel_tol=1e-5)
+# Trees are summed in single precision, in an order that depends on the processor.
+EXACT = 1e-5
+STANDARD_ERRORS = 5
+# For a grid's error, and for a simulator whose noise falls on other answers than this one's.
+SLACK = 0.02
 
 
-def test_every_kind_of_model_has_a_fixture():
-    files = (FIXTURES / "format-1").glob("*.rt")
-    assert {path.stem for path in files} == set(FITTERS)
+@pytest.fixture(
+    params=sorted(FIXTURES.glob("*/*.rt")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def path(request):
+    return request.param
+
+
+def stored_answers(path, approximate):
+    stored = json.loads(path.with_suffix(".json").read_text())
+    return {key: answer for key, answer in stored.items() if ("sd" in answer) == approximate}
+
+
+def test_exact_answers_are_kept(path):
+    stored, answers = stored_answers(path, False), exact_answers(path.stem, rt.load(path))
+    assert stored
+    for key, answer in stored.items():
+        expected = np.array(answer["value"], float)
+        np.testing.assert_allclose(answers[key], expected, EXACT, 1e-9, err_msg=key)
+
+
+def test_approximate_answers_are_kept_within_their_error(path):
+    stored, answers = stored_answers(path, True), approximate_answers(path.stem, rt.load(path))
+    assert set(stored) <= set(answers)
+    for key, answer in stored.items():
+        value, sd = np.array(answer["value"]), np.array(answer["sd"])
+        assert (abs(answers[key] - value) <= STANDARD_ERRORS * sd + SLACK * value + 1e-6).all(), key
+
+
+def test_saving_again_changes_no_answer(path, tmp_path):
+    model = rt.load(path)
+    model.save(tmp_path / "again.rt")
+    again = rt.load(tmp_path / "again.rt")
+    assert again.summary().equals(model.summary())
+    for answers in (exact_answers, approximate_answers):
+        np.testing.assert_equal(answers(path.stem, again), answers(path.stem, model))
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+def test_a_format_has_a_file_of_each_of_its_models(folder):
+    assert {path.stem for path in folder.glob("*.rt")} == set(MODELS[folder.name])
+
+
+def test_every_kind_of_model_is_stored():
+    assert set(FITTERS) <= set(FORMAT_2)

@@ -1,22 +1,45 @@
-"""Writes a saved model of each kind, with its predictions, for later releases to open.
+"""Saves each of stored_models.py's models with its answers, for later releases to open.
 
-    PYTHONPATH=tests python tests/storage/write_fixtures.py
+    PYTHONPATH=tests python tests/storage/write_fixtures.py format-2
 
-Files that exist are kept: a released format's fixtures must never change.
+Run it with the release that the format belongs to. Files that exist are kept: a released format's
+fixtures must never change.
 """
 
-from pathlib import Path
+import json
+import sys
+import warnings
 
-from every_model import FITTERS, TIMES, fit, patients
-from recurtrees.storage.container import FORMAT
+import numpy as np
+import recurtrees as rt
+from stored_models import FIXTURES, MODELS, approximate_answers, cohort, exact_answers
 
-folder = Path(__file__).parent / "fixtures" / f"format-{FORMAT}"
-folder.mkdir(parents=True, exist_ok=True)
-for kind in FITTERS:
-    path = folder / f"{kind}.rt"
+SEEDS = 40
+
+
+def listed(values):
+    return [float(f"{value:.10g}") if np.isfinite(value) else None for value in values]
+
+
+def answers(name, model):
+    """`sd` is the spread of one run's answer from seed to seed."""
+    stored = {key: {"value": listed(value)} for key, value in exact_answers(name, model).items()}
+    runs = [approximate_answers(name, model, seed) for seed in range(SEEDS)]
+    for key in runs[0]:
+        values = np.array([run[key] for run in runs])
+        stored[key] = {"value": listed(values.mean(0)), "sd": listed(values.std(0).round(6))}
+    return stored
+
+
+warnings.simplefilter("ignore", rt.ConvergenceWarning)
+folder = FIXTURES / sys.argv[1]
+for name, (_, fitter) in MODELS[folder.name].items():
+    folder.mkdir(exist_ok=True)
+    path, answers_path = folder / f"{name}.rt", folder / f"{name}.json"
     if not path.exists():
-        model, subjects = fit(kind), patients(4).drop("exit", "died")
-        model.save(path)
-        predicted = model.predict(subjects, TIMES).select("id", "time", "mean")
-        subjects.join(predicted, on="id").sort("id", "time").write_csv(path.with_suffix(".csv"))
+        fitter(cohort(name)).save(path)
         print(f"Wrote {path.name}, {path.stat().st_size:,} bytes")
+    if not answers_path.exists():
+        stored = answers(name, rt.load(path))
+        lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in stored.items())
+        answers_path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
