@@ -113,8 +113,8 @@ def test_only_those_present_and_alive_get_a_row():
         in_gap = (pl.col("id") % 6 == 2) & (8 < at < 12)
         present = data.subjects.filter(alive, pl.col("entry") <= at, ~in_gap)
         assert fit.forecast(data, 5, at)["id"].to_list() == present["id"].to_list()
-    assert fit.forecast(data, 5, 99).schema == fit.forecast(data, 5).schema
-    assert fit.forecast(data, 5, 99).is_empty()
+    with pytest.raises(rt.DataError, match="No subject is alive and under observation"):
+        fit.forecast(data, 5, 99)
 
 
 @pytest.mark.parametrize("link", ["ticks", "continuous", "coarse probit"])

@@ -13,9 +13,10 @@ from recurtrees.bart.posterior import Posterior
 from recurtrees.data import formulas
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
-from recurtrees.data.history import History, history_at
+from recurtrees.data.history import History
 from recurtrees.data.stay_lengths import StayLengths
 from recurtrees.features.count_formulas import CountFormulas
+from recurtrees.fits.starts import Starts
 from recurtrees.fits.subject_times import subject_times
 
 MAX_FOLLOWED_EVENTS = 128
@@ -58,33 +59,29 @@ class Forecaster:
             means = native.expected_events(running, simulation)
         return keys.with_columns(mean=means)
 
-    def ahead(
-        self, horizon: float, starts: pl.DataFrame, level: float | None, data: EventData
-    ) -> pl.DataFrame:
-        """`starts` has id and `at`, the time since time zero."""
-        subjects = data.subjects.join(starts, on="id", maintain_order="left")
-        times = subjects["at"].to_numpy()
-        present = np.flatnonzero(history_at(data, np.arange(len(times)), times).observed)
-        if not len(present):
-            anyone = subjects.select("id", at="entry")
-            return self.ahead(horizon, anyone, level, data.take([0])).clear()
+    def ahead(self, level: float | None, starts: Starts, horizons: Floats) -> pl.DataFrame:
+        frames = [self._ahead(level, starts, horizon) for horizon in horizons]
+        start = pl.int_range(pl.len()) // (frames[0].height // len(starts))
+        rows = pl.concat(frame.with_columns(start=start) for frame in frames)
+        return rows.sort("start", maintain_order=True).drop("start")
+
+    def _ahead(self, level: float | None, starts: Starts, horizon: float) -> pl.DataFrame:
         memory.require(
-            64 * len(present) * (1 if level else self.samples),
-            f"A forecast for {len(present):,} subjects",
+            64 * len(starts) * (1 if level else self.samples),
+            f"A forecast from {len(starts):,} starts",
             "Ask for fewer subjects, or for summaries.",
         )
-        data = data.take(present)
-        history = history_at(data, np.arange(len(present)), times[present])
-        simulation = self._simulation(data, times[present], history, np.array([horizon]))
-        with job(self.threads, self.progress, len(present), "Simulating") as running:
+        frozen = replace(starts, data=self.count_formulas.attached(starts.data)).frozen()
+        simulation = self._simulation(frozen, starts.time, starts.history, np.array([horizon]))
+        with job(self.threads, self.progress, len(starts), "Simulating") as running:
             native = self.posterior.native(running, most=self.samples, with_deaths=True)
-            values = native.forecast(running, simulation, level).reshape(len(present), -1)
-        keys = data.subjects.select("id").with_columns(p_event=values[:, -2], p_death=values[:, -1])
+            values = native.forecast(running, simulation, level).reshape(len(starts), -1)
+        keys = pl.DataFrame({"p_event": values[:, -2], "p_death": values[:, -1]})
         frame = self.posterior.frame(keys, values[:, :-2], level)
         if level is None:
             kept = self.posterior.kept_draws(self.samples)[frame["draw"].to_numpy()]
             return frame.drop("p_event", "p_death").with_columns(draw=kept.astype(np.int32))
-        return frame.select("id", "mean", "lower", "upper", "p_event", "p_death")
+        return frame.select("mean", "lower", "upper", "p_event", "p_death")
 
     def _simulation(
         self, data: EventData, time: Floats, history: History, horizons: Floats

@@ -10,7 +10,6 @@ from recurtrees._base.arguments import (
     Times,
     checked_level,
     checked_seed,
-    number_between,
     one_of,
     sorted_times,
     whole_number,
@@ -26,6 +25,7 @@ from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import as_event_data, require_event_data
 from recurtrees.fits.batches import in_batches
 from recurtrees.fits.effects import Effects
+from recurtrees.fits.forecasts import forecast_table, read_horizons
 from recurtrees.fits.profiles import ProfileLike
 
 SAMPLES = 200
@@ -134,7 +134,7 @@ class BartFit(Sampled, Effects):
     def forecast(
         self,
         data: EventData,
-        horizon: float = 90,
+        horizon: Times | None = None,
         at: At = None,
         *,
         level: float = 0.95,
@@ -154,10 +154,10 @@ class BartFit(Sampled, Effects):
         they are then. Subjects who are dead or not under observation at `at` get no row.
         """
         forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
-        data, horizon = require_event_data(data), number_between("horizon", horizon, 0, 1e15)
-        starts = data.subjects.select("id").with_columns(at=data.times_of(at))
-        work = partial(forecaster.ahead, horizon, starts, _level(level, draws))
-        return in_batches(work, data, Execution(threads, progress, executor), self.variables)
+        horizons = read_horizons(horizon, self.posterior.layout.end)
+        numbers = partial(forecaster.ahead, _level(level, draws))
+        execution = Execution(threads, progress, executor)
+        return forecast_table(numbers, data, horizons, at, execution, self.variables)
 
     def relative_intensity(
         self,

@@ -1,0 +1,126 @@
+"""The subjects and times from which forecasts start."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import Positions, keys_of
+from recurtrees._tables.clock import read_times
+from recurtrees._tables.frames import Column, Frame, as_polars, read_columns
+from recurtrees._tables.ids import id_values, subject_rows
+from recurtrees.data.covariate import Covariate
+from recurtrees.data.event_data import At, EventData
+from recurtrees.data.history import History, history_at
+from recurtrees.data.lookup import since_zero
+
+DISCHARGE = "discharge"
+
+
+@dataclass(frozen=True, eq=False)
+class Starts:
+    """Distinct pairs of a subject and a time, sorted by both."""
+
+    data: EventData
+    subject: Positions
+    """The row in `data.subjects`."""
+    time: Floats
+    """Since the subject's time zero."""
+
+    def __len__(self) -> int:
+        return len(self.time)
+
+    @property
+    def history(self) -> History:
+        return history_at(self.data, self.subject, self.time)
+
+    @property
+    def keys(self) -> pl.DataFrame:
+        """id and at, which is a date if the cohort has dates."""
+        at = pl.Series(self.time)
+        if self.data.has_dates and self.data.zero is not None:
+            at = (at + self.data.zero[self.subject]).floor().cast(pl.Int32).cast(pl.Date)
+        return pl.DataFrame({"id": self.data.subjects["id"].gather(self.subject), "at": at})
+
+    def frozen(self) -> EventData:
+        """A subject for each start, with the covariates that are in force just after it.
+
+        Its follow-up is a nominal (0, 1] without events, and ids may repeat.
+        """
+        data, keys = self.data, keys_of(self.subject, self.time)
+        covariates = {
+            name: replace(Covariate.constant(x.values_at(keys, after=True)), formula=x.formula)
+            for name, x in data.covariates.items()
+        }
+        subjects = data.subjects[self.subject].with_columns(
+            entry=0.0, exit=1.0, death=False, in_stay=False
+        )
+        spells = pl.DataFrame({"subject": np.arange(len(self), dtype=np.uint32)}).with_columns(
+            start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
+        )
+        zero = None if data.zero is None else data.zero[self.subject]
+        return replace(data, subjects=subjects, spells=spells, covariates=covariates, zero=zero)
+
+
+def read_starts(data: EventData, at: At) -> Starts:
+    """Those of the times `at` at which their subject is alive and under observation.
+
+    `at` is None for each exit, a time, a date, a column of the subjects table, a frame of ids and
+    times with any number of rows for a subject, or "discharge" for the end of every stay (the
+    event itself where it has no stay). A column named "discharge" comes before that meaning.
+    """
+    if isinstance(at, str) and at == DISCHARGE and not _has_column(data, at):
+        return _discharges(data)
+    if isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns"):
+        subject, time = _listed(data, at)
+    else:
+        subject, time = np.arange(data.subjects.height), data.times_of(at)
+    present = history_at(data, subject, time).observed
+    if not present.any():
+        everyone = np.arange(data.subjects.height)
+        first = Starts(data, everyone, data.subjects["entry"].to_numpy()).keys["at"].min()
+        last = Starts(data, everyone, data.subjects["exit"].to_numpy()).keys["at"].max()
+        raise DataError(
+            "No subject is alive and under observation at `at`. "
+            f"Follow-up runs from {first!s} to {last!s}; leave `at` out to start from each exit."
+        )
+    return Starts(data, subject[present], time[present])
+
+
+def _has_column(data: EventData, name: str) -> bool:
+    return data.source is not None and name in data.source.table.collect_schema()
+
+
+def _discharges(data: EventData) -> Starts:
+    ends = data.spells.filter((pl.col("event") > 0) | ~pl.col("at_risk"))
+    subject, time = ends["subject"].to_numpy().astype(np.int64), ends["stop"].to_numpy()
+    history = history_at(data, subject, time)
+    left = history.observed & np.isnan(history.in_stay_for)
+    if not left.any():
+        raise DataError(
+            'Nobody in the data has been discharged alive, so `at="discharge"` gives no start. '
+            "Leave `at` out to start from each exit."
+        )
+    return Starts(data, subject[left], time[left])
+
+
+def _listed(data: EventData, frame: Frame) -> tuple[Positions, Floats]:
+    """Rows without a time, and those of other subjects, are left out."""
+    table = as_polars(frame)
+    names = table.collect_schema().names()
+    key = data.source.id if data.source is not None and "id" not in names else "id"
+    others = [name for name in names if name != key]
+    named = others if len(others) == 1 else [name for name in ("at", "time") if name in others]
+    if key not in names or not named:
+        raise DataError(f"`at` needs `id` and one column of times or dates, but has {names}.")
+    rows = read_columns(table, [key, named[0]], "`at`")
+    ids = id_values(rows[key])
+    owner = subject_rows(data.subjects["id"], ids, "`at`")
+    known = owner.is_not_null()
+    subject = owner.filter(known).to_numpy().astype(np.int64)
+    times = read_times(Column(rows[named[0]].filter(known), ids.filter(known)), required=False)
+    time = since_zero(data, times, subject) if times.dated else times.values
+    keys = np.unique(keys_of(subject, time)[~np.isnan(time)])
+    return keys.real.astype(np.int64), keys.imag.copy()
