@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find src -type f)
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 .PHONY: demo test lint test-lowest
 
@@ -10,7 +11,7 @@ demo: .venv/demo-installed
 # The whole workspace in release mode, so that cargo reuses what the install compiled.
 test: lint
 	cargo test --release --workspace --tests
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q $(PARALLEL)
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check
@@ -24,7 +25,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear .venv-lowest
 	grep -oE '[][a-z-]+>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/floors.txt
 	PIP_CONSTRAINT=$(abspath .venv-lowest/floors.txt) .venv-lowest/bin/pip install --quiet ".[dev]"
-	.venv-lowest/bin/pytest -q
+	.venv-lowest/bin/pytest -q $(PARALLEL)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -12,7 +12,8 @@ import numpy as np
 import polars as pl
 import recurtrees as rt
 from matplotlib.figure import Figure
-from recurtrees.evaluation.concordance import common_time, observed_rates, rate_concordance
+from recurtrees.evaluation.concordance import rate_concordance
+from recurtrees.fits.ranking import common_time, observed_rates
 from tqdm import tqdm
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from recurtrees.evaluation import predictions
-from recurtrees.evaluation.concordance import observed_rates, rate_concordance
+from recurtrees.evaluation.concordance import rate_concordance
+from recurtrees.fits.ranking import observed_rates
 
 
 class Known:

@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from recurtrees.evaluation.concordance import common_time, observed_rates, rate_concordance
+from recurtrees.evaluation.concordance import rate_concordance
+from recurtrees.fits.ranking import common_time, observed_rates
 
 
 @pytest.mark.parametrize("scenario", [1, 2, 3])

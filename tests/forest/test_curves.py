@@ -8,7 +8,8 @@ from forest_twin import cohorts, memberships, nodes, processes, rate, tree_rises
 from hypothesis import given
 from hypothesis import strategies as st
 from recurtrees import _native
-from recurtrees.evaluation.concordance import observed_rates, rate_concordance
+from recurtrees.evaluation.concordance import rate_concordance
+from recurtrees.fits.ranking import observed_rates
 
 TIMES = np.array([0, 0.5, 1, 2.2, 3, 5, 8, 30])
 

@@ -12,9 +12,9 @@ from recurtrees._stats.normal import log_interval
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import require_event_data
-from recurtrees.evaluation.concordance import common_time
 from recurtrees.evaluation.forecasts import forecast_outcomes
 from recurtrees.evaluation.predictions import Predictor
+from recurtrees.fits.ranking import common_time
 from recurtrees.mean_function.curves import mean_curves
 
 MAX_GROUPS = 1000

@@ -10,10 +10,11 @@ from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import require_event_data
-from recurtrees.evaluation.concordance import common_time, observed_rates, rate_concordance
+from recurtrees.evaluation.concordance import rate_concordance
 from recurtrees.evaluation.forecasts import forecast_scores
 from recurtrees.evaluation.predictions import Predictor
 from recurtrees.evaluation.squared_error import cohort_of, default_times
+from recurtrees.fits.ranking import common_time, observed_rates
 
 RANKINGS = ("common_time", "own_exit")
 

@@ -17,8 +17,8 @@ from recurtrees._runtime.distribute import map_tasks
 from recurtrees._runtime.execution import job, thread_count
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.coerce import require_event_data
-from recurtrees.evaluation.concordance import common_time, observed_rates
 from recurtrees.features.binning import Variable, learn_variables
+from recurtrees.fits.ranking import common_time, observed_rates
 from recurtrees.forest.cohort import ForestCohort, forest_cohort, time_grid
 from recurtrees.forest.model import ForestFit
 

@@ -16,12 +16,12 @@ from recurtrees._runtime import memory
 from recurtrees._runtime.execution import Execution, job
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.coerce import as_event_data, require_event_data
-from recurtrees.evaluation.concordance import observed_rates
 from recurtrees.features.binning import Variable
 from recurtrees.fits.batches import in_batches
 from recurtrees.fits.effects import Effects
 from recurtrees.fits.fit import Fit
 from recurtrees.fits.profiles import Profile
+from recurtrees.fits.ranking import observed_rates
 from recurtrees.fits.subject_times import subject_times
 from recurtrees.forest.cohort import ForestCohort, forest_cohort
 
