@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import recurtrees as rt
 from bart_trees import Trees, quiet_fit
-from recurtrees.bart import chains
+from recurtrees.bart import sampling
 
 bench = SimpleNamespace(**run_path(Path(__file__).parents[2] / "benches" / "forecasts.py"))
 SHORT = {"chains": 2, "warmup": 300, "draws": 100, "thin": 2, "segment_passes": 2}
@@ -80,7 +80,7 @@ def test_frailty_does_not_make_noise_look_predictive():
 
 def test_every_chain_on_tables_finds_the_few_variables_among_many(monkeypatch):
     """Direct moves are made as rare as they are for a million subjects."""
-    monkeypatch.setattr(chains, "table_units", lambda link: 50)
+    monkeypatch.setattr(sampling, "table_units", lambda link: 50)
     build, _ = run_path(Path(bench.__file__).with_name("scale.py"))["daily"](3000, covariates=400)
     posterior = quiet_fit(build(), chains=8, warmup=200, draws=1, thin=1).posterior
     trees, names = Trees(posterior.events.rules), [x.name for x in posterior.variables]

@@ -21,7 +21,7 @@ from bart_trees import (
     log_variable_weights,
     rules_of,
 )
-from recurtrees.bart import chains
+from recurtrees.bart import sampling
 from scipy import special, stats
 
 TICK, BASE, POWER, CHAINS, DRAWS = 2, 0.8, 0.7, 48, 500
@@ -238,5 +238,5 @@ def test_two_trees(name, sparse, scales, link):
     ],
 )
 def test_moves_on_tables(name, count, sparse, scales, link):
-    with mock.patch.object(chains, "table_units", return_value=0):
+    with mock.patch.object(sampling, "table_units", return_value=0):
         check(name, link, count, sparse, scales, runs=2 * CHAINS)

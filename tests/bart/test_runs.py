@@ -16,7 +16,7 @@ import recurtrees as rt
 from bart_trees import LINKS, quiet_fit
 from bart_twin import cohort, daily_rows, fitted
 from recurtrees._runtime import memory
-from recurtrees.bart import chains, diagnostics, fitting
+from recurtrees.bart import diagnostics, fitting, sampling
 from recurtrees.bart.settings import Schedule
 from recurtrees.storage import container
 
@@ -57,7 +57,7 @@ def test_threads_within_one_chain_change_nothing(link):
 
 @pytest.mark.parametrize("model", [{}, {"power": 0.5, "sparse": False}, IMPUTING[0]], ids=str)
 def test_tables_keep_the_rows_in_step_with_the_trees_on_any_threads(model, monkeypatch):
-    monkeypatch.setattr(chains, "table_units", lambda link: 0)
+    monkeypatch.setattr(sampling, "table_units", lambda link: 0)
     data = cohort() if "missing" in model else rt.simulate.ehr(2500).data
     settings = SHORT | model | {"chains": 1, "warmup": 20, "draws": 4, "thin": 1}
     fit = quiet_fit(data, threads=1, **settings)

@@ -4,9 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 from recurtrees._base.arrays import Bins
 from recurtrees._runtime.execution import Job
+from recurtrees.bart.chains import Position, Problem
 from recurtrees.bart.imputer import Imputer
-from recurtrees.bart.layout import CohortArrays, Layout
-from recurtrees.bart.settings import Settings as BartSettings
+from recurtrees.bart.layout import CohortArrays
+from recurtrees.imputation.tables import Run
 
 EPOCH: int
 SAMPLER_VERSION: int
@@ -14,21 +15,13 @@ SAMPLER_VERSION: int
 def instruction_set() -> str: ...
 
 class Sampler:
-    def __init__(
-        self,
-        job: Job,
-        layout: Layout,
-        cohort: CohortArrays,
-        outcome: tuple[bool, float],
-        settings: BartSettings,
-        table_units: int,
-    ) -> None: ...
+    def __init__(self, job: Job, problem: Problem) -> None: ...
     def advance(
-        self, job: Job, chains: list[tuple[int, bytes | None]], until: int, at_once: int
+        self, job: Job, chains: list[Position], until: int, at_once: int
     ) -> list[dict[str, Any]]: ...
 
 def impute_table(
-    job: Job, cohort: CohortArrays, sizes: tuple[int, int, int], seed: int
+    job: Job, cohort: CohortArrays, run: Run
 ) -> list[list[tuple[NDArray[np.float32], float]]]: ...
 def complete_cohort(
     job: Job, cohort: CohortArrays, imputer: Imputer, seed: int

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +15,10 @@ from recurtrees._base.arrays import Floats, Indices
 from recurtrees._runtime.distribute import keeping, map_tasks
 from recurtrees._runtime.execution import Job, job
 from recurtrees.bart.layout import CohortArrays, Layout
-from recurtrees.bart.settings import Settings, table_units
+from recurtrees.bart.posterior import LEAF
+from recurtrees.bart.settings import Settings
 
 ROUND_SECONDS = 5.0
-LEAF = 65535
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,8 @@ class Chain:
     rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
     values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
     expected_events: Floats = field(default_factory=lambda: np.empty(0, np.float64))
+    frailty_variance: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
+    level_effects: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
     imputer_rules: Indices = field(default_factory=lambda: np.empty(0, np.uint32))
     imputer_values: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
     noise_sds: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
@@ -45,6 +48,8 @@ class Chain:
             rules=self.rules[kept],
             values=self.values[kept],
             expected_events=self.expected_events[1::2],
+            frailty_variance=self.frailty_variance[1::2],
+            level_effects=self.level_effects.reshape(len(self.expected_events), -1)[1::2].ravel(),
         )
 
     @staticmethod
@@ -53,6 +58,11 @@ class Chain:
         names = [name for name, value in vars(parts[0]).items() if isinstance(value, np.ndarray)]
         drawn = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
         return Chain(parts[-1].sweep, parts[-1].state, sum(part.seconds for part in parts), **drawn)
+
+
+class Position(NamedTuple):
+    chain: int
+    state: bytes | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,20 +75,23 @@ class Problem:
     offset: float
     settings: Settings
     threads: int
+    main_effect: list[int]
+    table_units: int | None
+
+    @property
+    def stream(self) -> int:
+        return int(self.death)
 
     @cached_property
     def _sampler(self) -> _native.Sampler:
-        outcome, tables = (self.death, self.offset), table_units(self.layout.link)
         with job(self.threads) as running:
-            return _native.Sampler(
-                running, self.layout, self.cohort, outcome, self.settings, tables
-            )
+            return _native.Sampler(running, self)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_sampler"}
 
     def advance(
-        self, running: Job, states: list[tuple[int, bytes | None]], until: int, at_once: int
+        self, running: Job, states: list[Position], until: int, at_once: int
     ) -> list[Chain]:
         return [
             Chain(until, **new) for new in self._sampler.advance(running, states, until, at_once)
@@ -88,7 +101,7 @@ class Problem:
 def _advance_one(problem: Problem, task: tuple[int, bytes | None, int]) -> Chain:
     chain, state, until = task
     with job(problem.threads) as running:
-        return problem.advance(running, [(chain, state)], until, 1)[0]
+        return problem.advance(running, [Position(chain, state)], until, 1)[0]
 
 
 def run_chains(
@@ -106,7 +119,7 @@ def run_chains(
     with keeping(executor, problem):
         while (done := chains[0].sweep) < total:
             until, began = min(total, done + epochs * _native.EPOCH), time.monotonic()
-            states = [(number, chain.state) for number, chain in enumerate(chains)]
+            states = [Position(number, chain.state) for number, chain in enumerate(chains)]
             if executor is None:
                 later = problem.advance(running, states, until, at_once)
             else:

@@ -39,6 +39,7 @@ from recurtrees.data.periods import Grid
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.data.stay_lengths import StayLengths
 from recurtrees.features.count_formulas import CountFormulas
+from recurtrees.features.training import TrainingSummary
 
 MOST_DOUBLINGS = 4
 
@@ -47,6 +48,7 @@ def fit_bart(
     data: EventData,
     *,
     link: str = "cloglog",
+    frailty: bool = False,
     trees: int = 50,
     chains: int = 4,
     warmup: int | None = None,
@@ -117,6 +119,7 @@ def fit_bart(
         imputer_trees=IMPUTER_TREES,
         chains=whole_number("chains", chains, 1, MAX_CHAINS),
         seed=checked_seed(seed),
+        frailty=frailty,
         **schedule._asdict(),
     )
     saved = (
@@ -150,6 +153,7 @@ def fit_bart(
         entry_posterior=entry.posterior() if entry else None,
         stays=StayLengths.after_events(data),
         count_formulas=CountFormulas.of(data),
+        training=TrainingSummary.of(data),
         watched=traces,
         mixing=mixing,
         counts={

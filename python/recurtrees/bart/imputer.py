@@ -81,7 +81,7 @@ class Imputer:
             present = (name for name in names if name in data.covariates)
             cut = {name: _cut_gaps(data, data.covariates[name], self.redraw_at) for name in present}
             data = replace(data, covariates={**data.covariates, **cut})
-        spells, covariates, _ = cohort_arrays(variables, data)
+        spells, covariates, *_ = cohort_arrays(variables, data)
         targets = []
         for target, name in zip(self.targets, names, strict=True):
             index, centre, scale = target.covariate, target.centre, target.scale

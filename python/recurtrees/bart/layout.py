@@ -36,6 +36,9 @@ class CohortArrays(NamedTuple):
     covariates: list[BinnedArrays]
     targets: list[TargetArrays]
     """The covariates to impute."""
+    factors: Sequence[BinnedArrays] = ()
+    last_event: Floats = np.empty(0)
+    """For windows: each one's latest event, at or before its time zero."""
 
 
 def cohort_arrays(
@@ -58,6 +61,8 @@ class Layout:
     """For `HISTORY` and then each covariate: stored on rows, or else on segments."""
     end: float
     """The end of the training follow-up."""
+    start: float = 0.0
+    """The earliest entry in training."""
 
     def placing(self, cohort: CohortArrays) -> "Layout":
         """Covariates stay on segments, steadiest first, while segments are far fewer than rows."""
@@ -100,7 +105,9 @@ def plan_layout(
         since_cuts = cut_points(_times_since_events(spells, edges[1:]), max_cuts, spacing)
     count_cuts = _count_cuts(spells, max_cuts)
     end = float(spells.stop.max())
-    return Layout(link, edges, width, time_cuts, since_cuts, count_cuts, (), end).placing(cohort)
+    return Layout(
+        link, edges, width, time_cuts, since_cuts, count_cuts, (), end, float(spells.start.min())
+    ).placing(cohort)
 
 
 def spell_histories(spells: SpellArrays) -> pl.DataFrame:

@@ -15,6 +15,9 @@ from recurtrees.bart.layout import HISTORY, CohortArrays, Layout, cohort_arrays
 from recurtrees.bart.settings import Settings
 from recurtrees.data.event_data import EventData
 from recurtrees.features.binning import Variable
+from recurtrees.features.factors import Factor
+
+LEAF = 65535
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,17 @@ class TreeDraws:
     offset: float
     rules: Indices
     values: NDArray[np.float32]
+    trees: int
+    """In each draw. A treatment's main effect is the last."""
+    frailty_variance: NDArray[np.float32] | None = None
+    """For each draw."""
+    level_effects: tuple[NDArray[np.float32], ...] = ()
+    """For each factor, [draw, level] of what is added to f. The last level is any other."""
+
+    @property
+    def draws(self) -> int:
+        """Over all chains. Every tree has one more leaf than it has splits."""
+        return (2 * int(np.count_nonzero(self.rules >> 16 == LEAF)) - len(self.rules)) // self.trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +52,19 @@ class Posterior:
     events: TreeDraws
     deaths: TreeDraws | None
     imputer: Imputer | None
+    factors: tuple[Factor, ...] = ()
 
     def cohorts(self, data: EventData, threads: int | None) -> list[CohortArrays]:
         """The binned cohort, or its completions by imputation, which the draws take in turn."""
         if self.imputer is None:
-            return [cohort_arrays(self.variables, data, threads)]
-        with job(threads) as running:
-            return self.imputer.completions(self.variables, data, running, self.settings.seed)
+            cohorts = [cohort_arrays(self.variables, data, threads)]
+        else:
+            with job(threads) as running:
+                cohorts = self.imputer.completions(
+                    self.variables, data, running, self.settings.seed
+                )
+        factors = [factor.encode(data) for factor in self.factors]
+        return [cohort._replace(factors=factors) for cohort in cohorts]
 
     @property
     def variable_names(self) -> list[str]:
@@ -63,7 +83,7 @@ class Posterior:
         chosen = (chains + self.kept_draws(most)).ravel().tolist()
         deaths = self.deaths if with_deaths else None
         return _native.Posterior(
-            running, self.layout, self.events, deaths, self.settings.trees, chosen
+            running, self.layout, self.events, deaths, self.events.trees, chosen
         )
 
     def by_chain(self, values: Floats, keys: int) -> Floats:

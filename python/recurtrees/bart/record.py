@@ -5,19 +5,21 @@ from recurtrees.bart.layout import Layout
 from recurtrees.bart.model import BartFit
 from recurtrees.bart.posterior import Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
-from recurtrees.features.record import COUNT_FORMULAS, STAY_LENGTHS, VARIABLE
+from recurtrees.features.record import COUNT_FORMULAS, FACTOR, STAY_LENGTHS, VARIABLE
+from recurtrees.features.training_record import TRAINING
 from recurtrees.storage.schema import Schema
 
-TREES = Schema(TreeDraws, "offset rules values")
+TREES = Schema(TreeDraws, "offset rules values trees frailty_variance level_effects")
 POSTERIOR = Schema(
     Posterior,
     settings=Schema(
         Settings,
         "trees base power leaf_sds sparse imputer_trees chains warmup draws thin segment_passes "
-        "seed",
+        "seed frailty treatment",
     ),
-    layout=Schema(Layout, "link grid tick time_cuts since_cuts count_cuts on_rows end"),
+    layout=Schema(Layout, "link grid tick time_cuts since_cuts count_cuts on_rows end start"),
     variables=VARIABLE,
+    factors=FACTOR,
     events=TREES,
     deaths=TREES,
     imputer=Schema(
@@ -31,6 +33,7 @@ BART = Schema(
     "watched mixing counts sampling_seconds",
     posterior=POSTERIOR,
     entry_posterior=POSTERIOR,
+    training=TRAINING,
     stays=STAY_LENGTHS,
     count_formulas=COUNT_FORMULAS,
 )

@@ -1,7 +1,7 @@
 """What a BART fit holds, and what that says of the run and of the trees."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from recurtrees.bart.posterior import Posterior
 from recurtrees.data.stay_lengths import StayLengths
 from recurtrees.features.binning import Variable
 from recurtrees.features.count_formulas import CountFormulas
+from recurtrees.features.training import TrainingSummary
 from recurtrees.fits.fit import Fit
 
 
@@ -33,6 +34,7 @@ class Sampled(Fit):
     counts: dict[str, int]
     sampling_seconds: float
     """The event model's time after warm-up, summed over the chains."""
+    training: TrainingSummary = field(default_factory=TrainingSummary, kw_only=True)
 
     @property
     def variables(self) -> tuple[Variable, ...]:

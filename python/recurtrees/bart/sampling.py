@@ -22,7 +22,7 @@ from recurtrees.bart.layout import (
     plan_layout,
 )
 from recurtrees.bart.posterior import Posterior, TreeDraws
-from recurtrees.bart.settings import Settings
+from recurtrees.bart.settings import Settings, table_units
 from recurtrees.data.event_data import EventData
 from recurtrees.data.periods import Grid
 from recurtrees.features.binning import Variable, learn_variables
@@ -134,7 +134,16 @@ class Run:
             save = partial(self.checkpoint.save, key)
         at_once = plan.chains_that_fit(settings, local=self.executor is None)
         death, centre = outcome == "deaths", plan.offsets[outcome]
-        problem = Problem(plan.layout, plan.cohort, death, centre, settings, running.threads)
+        problem = Problem(
+            plan.layout,
+            plan.cohort,
+            death,
+            centre,
+            replace(settings, frailty=settings.frailty and not death),
+            running.threads,
+            [],
+            table_units(plan.layout.link),
+        )
         self.chains[outcome] = run_chains(problem, chains, running, at_once, self.executor, save)
 
     def expected(self) -> dict[str, Floats]:
@@ -148,7 +157,13 @@ class Run:
         plan = self.plan
         whole = {outcome: Chain.joined(chains) for outcome, chains in self.chains.items()}
         trees = {
-            outcome: TreeDraws(plan.offsets[outcome], x.rules, x.values)
+            outcome: TreeDraws(
+                plan.offsets[outcome],
+                x.rules,
+                x.values,
+                self.settings.trees,
+                x.frailty_variance if len(x.frailty_variance) else None,
+            )
             for outcome, x in whole.items()
         }
         events, imputer = whole["events"], plan.imputer

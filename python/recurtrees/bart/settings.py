@@ -1,6 +1,5 @@
 """The prior and the length of the run."""
 
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -34,6 +33,8 @@ class Settings:
     thin: int
     segment_passes: int
     seed: int
+    frailty: bool = False
+    treatment: str | None = None
 
     @property
     def sweeps(self) -> int:
@@ -61,10 +62,10 @@ def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
     return Schedule(500 + 50 * thin, draws, thin, 1)
 
 
-def table_units(link: str) -> int:
-    """The rows or segments from which tables pay. Under probit and logit they never do, since it is
-    the latents that hold the chain back."""
-    return 20_000 if link == "cloglog" else sys.maxsize
+def table_units(link: str) -> int | None:
+    """The segments from which tables pay. Under probit and logit they never do, since it is the
+    latents that hold the chain back."""
+    return 20_000 if link == "cloglog" else None
 
 
 def checked_schedule(default: Schedule, **given: int | None) -> Schedule:

@@ -1,6 +1,7 @@
 """Multiple imputation of a plain table by Sequential BART."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -21,6 +22,13 @@ from recurtrees.data.read.coerce import as_event_data, as_frame
 from recurtrees.features.binning import Variable, learn_variables
 
 CUTS = 100
+
+
+class Run(NamedTuple):
+    imputations: int
+    trees: int
+    sweeps: int
+    seed: int
 
 
 class Imputations(list[pl.DataFrame]):
@@ -50,10 +58,11 @@ def impute(
     if any(map(is_id_name, table.columns)):
         # Without ids, a row of nulls may be a subject of whom nothing is known.
         table = table.filter(~is_empty_row(table.schema))
-    sizes = (
+    run = Run(
         whole_number("imputations", imputations, 1, 1000),
         whole_number("trees", trees, 1, MAX_TREES),
         whole_number("sweeps", sweeps, 1, 1_000_000),
+        checked_seed(seed),
     )
     names = _chosen_columns(table, columns)
     # Positions stand in for ids, so that the rows keep their order and none is dropped.
@@ -71,7 +80,7 @@ def impute(
     )
     with job(threads, progress, imputations * sweeps, "Imputing") as running:
         cohort = imputer.cohort(variables, data)
-        chains = _native.impute_table(running, cohort, sizes, checked_seed(seed))
+        chains = _native.impute_table(running, cohort, run)
 
     copies = Imputations()
     for chain in chains:

@@ -13,6 +13,9 @@ def upgrade(record: Record) -> Record:
         stays = fit["stays"]
         fit["stays"] = {"lengths": stays["length"].to_numpy(), "longer": stays["longer"].to_numpy()}
         fit["count_formulas"] = {"names": fit.pop("followers")}
+        for posterior in filter(None, (fit["posterior"], fit["entry_posterior"])):
+            for draws in filter(None, (posterior["events"], posterior["deaths"])):
+                draws["trees"] = posterior["settings"]["trees"]
     elif model == "cox":
         terms = fit["count_formulas"] = fit.pop("count_terms")
         values = terms.pop("by_count")

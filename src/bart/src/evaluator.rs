@@ -1,8 +1,10 @@
-//! A sum of trees, evaluated on a block.
+//! One draw of f, evaluated on a block.
+
+use std::sync::Arc;
 
 use crate::kernel::{Action, Field, LookUp, look_ups, spread};
-use crate::layout::{Block, Resolution};
-use crate::simd::{LOOK_UP, Word, flat, vectorized};
+use crate::layout::{Block, Grouping, Resolution};
+use crate::simd::{LOOK_UP, Word, flat, flat_mut, vectorized};
 use crate::trees::{Partition, Split, Tree};
 
 /// Trees as the kernel takes them: for each, its number of splits, its splits and its cells' values.
@@ -37,6 +39,7 @@ pub struct Evaluator {
     constant: f32,
     on_segments: Program,
     on_rows: Program,
+    effects: Vec<(Grouping, Arc<[f32]>)>,
 }
 
 impl Evaluator {
@@ -49,6 +52,7 @@ impl Evaluator {
             constant: offset,
             on_segments: Program::default(),
             on_rows: Program::default(),
+            effects: Vec::new(),
         };
         let mut partition = Partition::default();
         for tree in trees {
@@ -73,16 +77,37 @@ impl Evaluator {
         evaluator
     }
 
-    /// The part of f that depends on a variable.
-    pub fn of_trees_using(variable: usize, trees: &[Tree], on_rows: &[bool]) -> Self {
-        let uses = |tree: &&Tree| tree.variables().any(|used| used == variable);
-        Self::new(0.0, trees.iter().filter(uses), on_rows)
+    /// Also adds to f the effect of each segment's group.
+    pub fn with_effects(
+        mut self,
+        effects: impl IntoIterator<Item = (Grouping, Arc<[f32]>)>,
+    ) -> Self {
+        self.effects.extend(effects);
+        self
     }
 
-    /// The trees that use no row variable.
+    /// The part of f that depends on a variable.
+    pub fn of_trees_using<'a>(
+        variable: usize,
+        trees: impl IntoIterator<Item = &'a Tree>,
+        on_rows: &[bool],
+    ) -> Self {
+        let uses = |tree: &&Tree| tree.variables().any(|used| used == variable);
+        Self::new(0.0, trees.into_iter().filter(uses), on_rows)
+    }
+
+    /// All but the trees that use a row variable.
     pub fn evaluate_segments(&self, block: &Block, segments: &mut Field) {
         segments.values.fill(Word([self.constant; _]));
         self.on_segments.run(block, Resolution::Segments, segments);
+        for (grouping, effects) in &self.effects {
+            for (f, &group) in flat_mut(&mut segments.values)
+                .iter_mut()
+                .zip(block.groups(*grouping))
+            {
+                *f += effects[group as usize];
+            }
+        }
     }
 
     /// Leaves f in `rows`, using `segments` as scratch space.

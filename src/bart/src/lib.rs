@@ -8,6 +8,7 @@ mod kernel;
 mod layout;
 mod link;
 mod posterior;
+mod predictor;
 mod sampler;
 mod simd;
 mod table;
@@ -19,10 +20,7 @@ pub use imputation::{Imputer, ImputerDraws, Target, complete_cohort, impute_tabl
 pub use layout::{Clock, Cohort, Layout, Outcome};
 pub use link::Link;
 pub use posterior::{Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, SubjectTimes};
-pub use sampler::{ChainState, Design, Drawn, EPOCH, SAMPLER_VERSION, Sampler, Schedule};
+pub use sampler::{ChainState, Drawn, EPOCH, Model, SAMPLER_VERSION, Sampler, Schedule};
 pub use trees::Packed;
 
-/// The name of the instruction set that the kernels use.
-pub fn instruction_set() -> &'static str {
-    simd::CHOSEN.0
-}
+pub use simd::instruction_set;

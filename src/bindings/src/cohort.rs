@@ -1,6 +1,6 @@
 //! The arrays of `recurtrees._base.arrays`, borrowed as core views.
 
-use numpy::PyReadonlyArray1 as Array;
+use numpy::{Element, PyReadonlyArray1 as Array};
 use pyo3::prelude::*;
 use recurtrees_core::{BinnedCovariate, Spells};
 
@@ -27,21 +27,42 @@ impl SpellArrays<'_> {
     }
 }
 
-#[derive(FromPyObject)]
-pub struct BinnedArrays<'py> {
-    bins: u8,
+pub struct BinnedArrays<'py, Bin: Element = u8> {
+    bins: u32,
     categorical: bool,
     has_missing: bool,
-    initial: Array<'py, u8>,
+    initial: Array<'py, Bin>,
     offsets: Array<'py, u32>,
     times: Array<'py, f64>,
-    values: Array<'py, u8>,
+    values: Array<'py, Bin>,
 }
 
-pub fn covariate_views<'a>(arrays: &'a [BinnedArrays<'_>]) -> PyResult<Vec<BinnedCovariate<'a>>> {
-    let view = |covariate: &'a BinnedArrays<'_>| {
+// The derive would ask that `Bin` itself be extractable with any lifetime.
+impl<'py, Bin: Element> FromPyObject<'_, 'py> for BinnedArrays<'py, Bin> {
+    type Error = PyErr;
+
+    fn extract(arrays: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self {
+            bins: arrays.getattr("bins")?.extract()?,
+            categorical: arrays.getattr("categorical")?.extract()?,
+            has_missing: arrays.getattr("has_missing")?.extract()?,
+            initial: arrays.getattr("initial")?.extract()?,
+            offsets: arrays.getattr("offsets")?.extract()?,
+            times: arrays.getattr("times")?.extract()?,
+            values: arrays.getattr("values")?.extract()?,
+        })
+    }
+}
+
+pub fn covariate_views<'a, Bin>(
+    arrays: &'a [BinnedArrays<'_, Bin>],
+) -> PyResult<Vec<BinnedCovariate<'a, Bin>>>
+where
+    Bin: Element + TryFrom<u32, Error: Into<PyErr>>,
+{
+    let view = |covariate: &'a BinnedArrays<'_, Bin>| {
         Ok(BinnedCovariate {
-            bins: covariate.bins,
+            bins: Bin::try_from(covariate.bins).map_err(Into::into)?,
             categorical: covariate.categorical,
             has_missing: covariate.has_missing,
             initial: covariate.initial.as_slice()?,

@@ -39,18 +39,18 @@ impl Spells<'_> {
 
 /// One covariate as bins: a value at entry, then changes that hold after their time.
 #[derive(Clone, Copy)]
-pub struct BinnedCovariate<'a> {
+pub struct BinnedCovariate<'a, Bin = u8> {
     /// Observed values lie in `0..bins`; [`crate::MISSING`] marks the rest.
-    pub bins: u8,
+    pub bins: Bin,
     /// Bins are unordered levels.
     pub categorical: bool,
     /// Whether the training data had missing values.
     pub has_missing: bool,
-    pub initial: &'a [u8],
+    pub initial: &'a [Bin],
     /// Subject `i` owns changes `offsets[i]..offsets[i + 1]`. Empty if nothing ever changes.
     pub offsets: &'a [u32],
     pub times: &'a [f64],
-    pub values: &'a [u8],
+    pub values: &'a [Bin],
 }
 
 /// The time from one of a subject's values to the next.
@@ -95,7 +95,9 @@ impl BinnedCovariate<'_> {
         let own = self.times[changes.clone()].partition_point(|&changed| changed < time);
         subject + changes.start + usize::from(time > f64::NEG_INFINITY) + own
     }
+}
 
+impl<Bin: Copy> BinnedCovariate<'_, Bin> {
     pub fn changes_of(&self, subject: usize) -> Range<usize> {
         match self.offsets {
             [] => 0..0,
@@ -104,7 +106,7 @@ impl BinnedCovariate<'_> {
     }
 
     /// The bin in force just after `time`.
-    pub fn after(&self, subject: usize, time: f64) -> u8 {
+    pub fn after(&self, subject: usize, time: f64) -> Bin {
         let changes = self.changes_of(subject);
         match self.times[changes.clone()].partition_point(|&changed| changed <= time) {
             0 => self.initial[subject],

@@ -12,7 +12,7 @@ use crate::trees::{
     Ancestors, Domain, Family, LeafPrior, Packed, Split, SufficientStats, Tree, TreePrior,
     VariableWeights, propose,
 };
-use backfit::Backfit;
+pub use backfit::Backfit;
 use move_rates::MoveRates;
 
 #[derive(Clone)]

@@ -45,14 +45,23 @@ impl Ensemble {
             };
             if accepts(log_density(new) - log_density(old), random) {
                 [moments[up], moments[down]] = new;
-                for (tree, shift) in [(up, shift), (down, -shift)] {
-                    self.trees[tree]
-                        .nodes
-                        .iter_mut()
-                        .for_each(|node| node.value += shift);
-                }
+                self.trees[up].shift(shift);
+                self.trees[down].shift(-shift);
             }
         }
+    }
+
+    /// A Metropolis-Hastings step that adds `shift` to a tree's leaves, if their prior agrees. The
+    /// caller takes it from another term.
+    pub fn try_shift(&mut self, tree: usize, shift: f32, random: &mut Stream) -> bool {
+        let prior = &self.leaf_priors[usize::from(self.scales[tree])].0;
+        let old = LeafMoments::of(self.trees[tree].leaf_values());
+        let new = old.shifted(shift, shift.exp().into());
+        let moves = accepts(prior.log_density(new) - prior.log_density(old), random);
+        if moves {
+            self.trees[tree].shift(shift);
+        }
+        moves
     }
 
     /// Metropolis steps to a neighbouring leaf scale, given the leaves.

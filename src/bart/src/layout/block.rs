@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use recurtrees_core::{BinnedCovariate, Rule};
 
+use super::timeline::changes;
 use super::{CLOCK_VARIABLES, Cohort, Layout, Piece};
 use crate::simd::{Lanes, WORD, Word};
 
@@ -14,6 +15,13 @@ use crate::simd::{Lanes, WORD, Word};
 pub enum Resolution {
     Rows,
     Segments,
+}
+
+/// A way to sort segments into groups that share an effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Grouping {
+    Subject,
+    Factor(usize),
 }
 
 /// Each unit's events, or the observations that it stands for.
@@ -33,6 +41,14 @@ impl Default for Counts {
 impl Counts {
     pub fn numbers(counts: &[u32]) -> Self {
         Self::Numbers(Word::pack(counts.iter().map(|&count| count as f32)))
+    }
+
+    #[inline(always)]
+    pub fn of(&self, unit: usize) -> f32 {
+        match self {
+            Self::Flags(flags) => f32::from((flags[unit / WORD] >> (unit % WORD) & 1) as u8),
+            Self::Numbers(numbers) => numbers[unit / WORD].0[unit % WORD],
+        }
     }
 
     pub fn compact(counts: &[u32]) -> Self {
@@ -66,6 +82,10 @@ pub struct Block {
     pub segments: Units,
     /// Segment `s` holds rows `bounds[s]..bounds[s + 1]`.
     pub bounds: Vec<u32>,
+    /// Each segment's subject, as numbered in the cohort.
+    subjects: Vec<u32>,
+    /// For each factor, each segment's level.
+    levels: Vec<Vec<u32>>,
     /// For each word of rows: its first segment, and the bits at which a segment's rows begin.
     word_segments: Vec<(u32, u64)>,
 }
@@ -104,6 +124,11 @@ impl Block {
         {
             runs(variable, &mut |row, _| begins[row] = true);
         }
+        for factor in &cohort.factors {
+            covariate_runs(factor, pieces, subject_rows, &mut |row, _| {
+                begins[row] = true
+            });
+        }
         let mut bounds = Vec::new();
         let segment_of = |(row, &begins)| {
             if begins {
@@ -139,6 +164,17 @@ impl Block {
             }
         };
         let (rows, segments) = (units(pieces.len(), true), units(bounds.len(), false));
+        let mut subjects = Vec::with_capacity(bounds.len());
+        for (subject, rows) in subject_rows.iter().filter(|(_, rows)| !rows.is_empty()) {
+            subjects.resize(segment_of[rows.end - 1] as usize + 1, *subject as u32);
+        }
+        let levels = |factor: &BinnedCovariate<u32>| {
+            let level = |(&subject, &row): (&u32, &u32)| {
+                factor.after(subject as usize, pieces[row as usize].read_at)
+            };
+            subjects.iter().zip(&bounds).map(level).collect()
+        };
+        let levels = cohort.factors.iter().map(levels).collect();
         bounds.push(pieces.len() as u32);
         let first_segments = segment_of.iter().step_by(WORD).copied();
         let starts = bit_words(&begins, |begins| begins)
@@ -148,6 +184,8 @@ impl Block {
             rows,
             segments,
             bounds,
+            subjects,
+            levels,
             word_segments: first_segments.zip(starts).collect(),
         }
     }
@@ -184,6 +222,14 @@ impl Block {
         match resolution {
             Resolution::Rows => &self.rows,
             Resolution::Segments => &self.segments,
+        }
+    }
+
+    /// Each segment's group.
+    pub fn groups(&self, grouping: Grouping) -> &[u32] {
+        match grouping {
+            Grouping::Subject => &self.subjects,
+            Grouping::Factor(factor) => &self.levels[factor],
         }
     }
 
@@ -227,21 +273,17 @@ impl Block {
 }
 
 /// Reports the first row of each run of one bin.
-fn covariate_runs(
-    covariate: &BinnedCovariate,
+fn covariate_runs<Bin: Copy + PartialEq>(
+    covariate: &BinnedCovariate<Bin>,
     pieces: &[Piece],
     subject_rows: &[(usize, Range<usize>)],
-    emit: &mut dyn FnMut(usize, u8),
+    emit: &mut dyn FnMut(usize, Bin),
 ) {
     for (subject, rows) in subject_rows.iter().filter(|(_, rows)| !rows.is_empty()) {
-        let (mut row, mut bin) = (rows.start, covariate.initial[*subject]);
-        emit(row, bin);
-        for change in covariate.changes_of(*subject) {
-            if std::mem::replace(&mut bin, covariate.values[change]) == bin {
-                continue;
-            }
-            row += pieces[row..rows.end]
-                .partition_point(|piece| piece.read_at < covariate.times[change]);
+        let mut row = rows.start;
+        emit(row, covariate.initial[*subject]);
+        for (time, bin) in changes(covariate, *subject) {
+            row += pieces[row..rows.end].partition_point(|piece| piece.read_at < time);
             if row < rows.end {
                 emit(row, bin);
             }

@@ -4,6 +4,6 @@ mod block;
 mod clock;
 mod timeline;
 
-pub use block::{Block, Counts, Resolution, Units};
+pub use block::{Block, Counts, Grouping, Resolution, Units};
 pub use clock::Clock;
 pub use timeline::{CLOCK_VARIABLES, Cohort, Layout, Outcome, Piece, Timeline, Variable};

@@ -27,6 +27,10 @@ pub enum Outcome {
 pub struct Cohort<'a> {
     pub spells: Spells<'a>,
     pub covariates: Vec<BinnedCovariate<'a>>,
+    /// Categories whose levels have effects of their own, and which the trees do not see.
+    pub factors: Vec<BinnedCovariate<'a, u32>>,
+    /// Each subject's latest event, if that came before time zero. Empty stands for zeros.
+    pub last_event: &'a [f64],
 }
 
 /// How time and history become bins. A value's bin is the number of cuts below it.
@@ -191,16 +195,21 @@ impl<'a> Timeline<'a> {
             self.prior_events,
             self.next_break,
             self.open_period,
-        ) = (0.0, 0, 0, None);
+        ) = (
+            self.cohort.last_event.get(subject).copied().unwrap_or(0.0),
+            0,
+            0,
+            None,
+        );
         self.breaks.clear();
         self.breaks.extend(times);
         for covariate in &self.varying {
-            let mut bin = covariate.initial[subject];
-            for change in covariate.changes_of(subject) {
-                if std::mem::replace(&mut bin, covariate.values[change]) != bin {
-                    self.breaks.push(covariate.times[change]);
-                }
-            }
+            self.breaks
+                .extend(changes(covariate, subject).map(|change| change.0));
+        }
+        for factor in &self.cohort.factors {
+            self.breaks
+                .extend(changes(factor, subject).map(|change| change.0));
         }
         self.breaks.sort_by(f64::total_cmp);
         self.breaks.push(f64::INFINITY);
@@ -263,6 +272,18 @@ impl<'a> Timeline<'a> {
             start = stop;
         }
     }
+}
+
+/// The times at which a subject's bin becomes another, with the new bin.
+pub(super) fn changes<Bin: Copy + PartialEq>(
+    covariate: &BinnedCovariate<Bin>,
+    subject: usize,
+) -> impl Iterator<Item = (f64, Bin)> {
+    let mut bin = covariate.initial[subject];
+    covariate
+        .changes_of(subject)
+        .map(|change| (covariate.times[change], covariate.values[change]))
+        .filter(move |&(_, new)| std::mem::replace(&mut bin, new) != new)
 }
 
 /// Moves `bin` on to the one that holds just after `now`, and returns when that ends.

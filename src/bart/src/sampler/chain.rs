@@ -4,12 +4,13 @@ use std::time::Instant;
 
 use recurtrees_core::{Error, Monitor, Result, Stream, stream};
 
-use super::design::Design;
 use super::event_likelihood::EventLikelihood;
-use super::tree_moves::Sweep;
+use super::model::{Sampler, Schedule};
+use super::tree_moves::TreeMoves;
 use super::workspace::Workspace;
-use crate::ensemble::{Ensemble, EnsembleState, Prior};
 use crate::imputation::{Imputer, ImputerDraws, ImputerState};
+use crate::layout::{Grouping, Resolution};
+use crate::predictor::{Predictor, PredictorState};
 use crate::trees::Packed;
 
 /// Every so many sweeps a chain restarts from its [`ChainState`] alone, on a fresh random stream.
@@ -17,28 +18,21 @@ use crate::trees::Packed;
 pub const EPOCH: usize = 25;
 
 /// Raised whenever a seed would give other draws, so that older checkpoints are refused.
-pub const SAMPLER_VERSION: u32 = 2;
+pub const SAMPLER_VERSION: u32 = 3;
 
 /// Draws of the imputer that each chain keeps, for completing new subjects.
 const IMPUTER_DRAWS: usize = 5;
 /// Imputation costs several sweeps, so it runs after at most this many, and before each draw.
 const IMPUTE_EVERY: usize = 5;
 
-#[derive(Clone, Copy)]
-pub struct Schedule {
-    pub warmup: usize,
-    pub draws: usize,
-    pub thin: usize,
-    /// Passes over the segments for each pass over the rows.
-    pub segment_passes: usize,
-    /// A resolution with this many units is also summed into tables.
-    pub table_units: usize,
-}
+/// Steps of a variance of group effects in a sweep, and in the first, when it may have far to go.
+const VARIANCE_STEPS: usize = 2;
+const FIRST_VARIANCE_STEPS: usize = 40;
 
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct ChainState {
     sweep: usize,
-    ensemble: EnsembleState,
+    predictor: PredictorState,
     imputer: Option<ImputerState>,
 }
 
@@ -59,29 +53,21 @@ pub struct Drawn {
     pub trees: Packed,
     /// For each draw, the cumulative intensity summed over the training subjects.
     pub expected_events: Vec<f64>,
+    /// For each draw, if the model has a frailty.
+    pub frailty_variance: Vec<f32>,
+    /// For each draw, the effects of every factor's levels in turn.
+    pub level_effects: Vec<f32>,
     pub imputer: ImputerDraws,
     /// For each draw and imputed covariate, the share of the latest proposals that was accepted.
     pub acceptance: Vec<f64>,
     pub sampling_seconds: f64,
 }
 
-pub struct Sampler {
-    pub design: Design,
-    /// At its starting state, if any covariate is imputed.
-    pub imputer: Option<Imputer>,
-    pub offset: f32,
-    pub prior: Prior,
-    pub schedule: Schedule,
-    pub seed: u64,
-    /// Tells apart the random streams of models that share a seed.
-    pub model: u64,
-}
-
 pub struct Chain<'a> {
     sampler: &'a Sampler,
     number: u64,
     sweep: usize,
-    ensemble: Ensemble,
+    predictor: Predictor,
     imputer: Option<Imputer>,
     workspace: Workspace<'a>,
     drawn: Drawn,
@@ -89,19 +75,18 @@ pub struct Chain<'a> {
 
 impl<'a> Chain<'a> {
     pub fn new(sampler: &'a Sampler, number: u64, state: Option<ChainState>) -> Result<Self> {
-        let design = &sampler.design;
         let mut chain = Self {
             sampler,
             number,
             sweep: 0,
-            ensemble: Ensemble::stumps(&sampler.prior, design.link.family(), &design.domains),
+            predictor: sampler.predictor.clone(),
             imputer: sampler.imputer.clone(),
-            workspace: Workspace::new(design),
+            workspace: Workspace::new(&sampler.design),
             drawn: Drawn::default(),
         };
         if let Some(state) = state {
             chain.sweep = state.sweep;
-            chain.ensemble.restore(state.ensemble)?;
+            chain.predictor.restore(state.predictor)?;
             if let Some((imputer, state)) = chain.imputer.as_mut().zip(state.imputer) {
                 imputer.restore(state)?;
             }
@@ -110,92 +95,146 @@ impl<'a> Chain<'a> {
     }
 
     pub fn advance(mut self, until: usize, monitor: &Monitor) -> Result<(ChainState, Drawn)> {
-        let Schedule { warmup, thin, .. } = self.sampler.schedule;
+        let schedule = self.sampler.schedule;
         while self.sweep < until {
-            let random = &mut stream(
-                self.sampler.seed,
-                [self.sampler.model, self.number, self.sweep as u64],
-            );
-            let mut clock = Instant::now();
+            let key = [schedule.stream, self.number, self.sweep as u64];
+            let (random, mut clock) = (&mut stream(schedule.seed, key), Instant::now());
             self.restart(random);
             for _ in 0..EPOCH.min(until - self.sweep) {
-                // Sparsity waits until the trees have had the chance to find every variable.
-                let learns_weights = self.sampler.prior.sparse && 2 * self.sweep >= warmup;
-                let (ensemble, workspace) = (&mut self.ensemble, &mut self.workspace);
-                Sweep {
-                    ensemble,
-                    workspace,
-                    random,
-                    monitor,
-                    table_units: self.sampler.schedule.table_units,
-                    learns_weights,
-                }
-                .run(self.sampler.schedule.segment_passes)?;
+                self.step(random, monitor)?;
                 self.sweep += 1;
-                let sampling = self.sweep > warmup;
-                let keeps = sampling && (self.sweep - warmup).is_multiple_of(thin);
-                if keeps
-                    || self
-                        .sweep
-                        .is_multiple_of(if sampling { IMPUTE_EVERY } else { 2 })
-                {
-                    self.impute(random, monitor)?;
-                }
-                if keeps {
-                    self.keep_draw((self.sweep - warmup) / thin);
+                if let Some(draw) = self.draw_number() {
+                    self.keep_draw(draw);
                 }
                 let elapsed = std::mem::replace(&mut clock, Instant::now()).elapsed();
-                self.drawn.sampling_seconds += if sampling { elapsed.as_secs_f64() } else { 0.0 };
+                if self.sweep > schedule.warmup {
+                    self.drawn.sampling_seconds += elapsed.as_secs_f64();
+                }
                 monitor.advance(1)?;
             }
         }
-        let imputer = self.imputer.as_ref().map(Imputer::state);
-        Ok((
-            ChainState {
-                sweep: self.sweep,
-                ensemble: self.ensemble.state(),
-                imputer,
-            },
-            self.drawn,
-        ))
+        let state = ChainState {
+            sweep: self.sweep,
+            predictor: self.predictor.state(),
+            imputer: self.imputer.as_ref().map(Imputer::state),
+        };
+        Ok((state, self.drawn))
+    }
+
+    /// One sweep of the Gibbs sampler.
+    fn step(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
+        self.update_trees(Resolution::Rows, random, monitor)?;
+        self.workspace.sum_rows_into_segments();
+        self.update_group_effects(random);
+        for _ in 0..self.sampler.schedule.segment_passes {
+            self.update_trees(Resolution::Segments, random, monitor)?;
+            self.predictor.ensemble.update_intercepts_and_scales(random);
+            self.update_variable_weights(random);
+        }
+        self.workspace.update_latents();
+        self.update_imputed_values(random, monitor)
+    }
+
+    /// Each tree's shape with its leaves integrated out, then its leaves (Chipman et al. 2010).
+    fn update_trees(
+        &mut self,
+        resolution: Resolution,
+        random: &mut Stream,
+        monitor: &Monitor,
+    ) -> Result<()> {
+        if let Some(main_effect) = &mut self.predictor.main_effect {
+            main_effect.update(&mut self.workspace, random);
+        }
+        TreeMoves {
+            learns_weights: self.learns_weights(),
+            ensemble: &mut self.predictor.ensemble,
+            workspace: &mut self.workspace,
+            random,
+            monitor,
+            table_units: self.sampler.schedule.table_units.unwrap_or(usize::MAX),
+        }
+        .run(resolution)
+    }
+
+    /// The effects of factors' levels, and the subjects' frailties.
+    fn update_group_effects(&mut self, random: &mut Stream) {
+        let steps = if self.sweep == 0 {
+            FIRST_VARIANCE_STEPS
+        } else {
+            VARIANCE_STEPS
+        };
+        for index in 0..self.predictor.group_effects.len() {
+            let effects = &mut self.predictor.group_effects[index];
+            self.workspace.sum_into_groups(effects);
+            effects.update(steps, random);
+            self.workspace.spread_from_groups(effects);
+            self.predictor.recentre(index, random);
+        }
+    }
+
+    /// The chance of splitting on each variable (Linero 2018).
+    fn update_variable_weights(&mut self, random: &mut Stream) {
+        if self.learns_weights() {
+            self.predictor.ensemble.update_variable_weights(random);
+        }
+    }
+
+    /// Sparsity waits until the trees have had the chance to find every variable.
+    fn learns_weights(&self) -> bool {
+        self.sampler.sparse && 2 * self.sweep >= self.sampler.schedule.warmup
+    }
+
+    /// Sequential BART (Xu et al. 2016), with the latents integrated out and then drawn afresh.
+    fn update_imputed_values(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
+        let Schedule { warmup, thin, .. } = self.sampler.schedule;
+        let sweep = self.sweep + 1;
+        let is_due = match sweep > warmup {
+            true => (sweep - warmup).is_multiple_of(thin) || sweep.is_multiple_of(IMPUTE_EVERY),
+            false => sweep.is_multiple_of(2),
+        };
+        if is_due && let Some(imputer) = &mut self.imputer {
+            imputer.update_regressions(random, monitor)?;
+            let events = &mut EventLikelihood::new(self.workspace.own_design(), &self.predictor);
+            imputer.update_values(events, random, monitor)?;
+            self.workspace.restart(&self.predictor, random);
+        }
+        Ok(())
     }
 
     fn restart(&mut self, random: &mut Stream) {
-        let (offset, trees) = (self.sampler.offset, &self.ensemble.trees);
         if let Some(imputer) = &mut self.imputer {
             if self.sweep == 0 {
                 imputer.draw_forward(random);
             }
             imputer.refresh(&mut EventLikelihood::new(
                 self.workspace.own_design(),
-                offset,
-                trees,
+                &self.predictor,
             ));
         }
-        self.workspace.restart(offset, trees, random);
+        self.workspace.restart(&self.predictor, random);
     }
 
-    fn impute(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
-        if let Some(imputer) = &mut self.imputer {
-            let (offset, trees) = (self.sampler.offset, &self.ensemble.trees);
-            imputer.update_regressions(random, monitor)?;
-            let evidence = &mut EventLikelihood::new(self.workspace.own_design(), offset, trees);
-            imputer.update_values(evidence, random, monitor)?;
-            self.workspace.restart(offset, trees, random);
-        }
-        Ok(())
+    /// If the latest sweep is kept, its number among the draws, from 1.
+    fn draw_number(&self) -> Option<usize> {
+        let Schedule { warmup, thin, .. } = self.sampler.schedule;
+        let sampled = self.sweep.saturating_sub(warmup);
+        (sampled > 0 && sampled.is_multiple_of(thin)).then_some(sampled / thin)
     }
 
-    /// `draw` counts from 1.
     fn keep_draw(&mut self, draw: usize) {
-        self.drawn.trees.extend(&self.ensemble.trees);
-        self.drawn
-            .expected_events
-            .push(self.workspace.expected_events());
+        let drawn = &mut self.drawn;
+        drawn.trees.extend(self.predictor.trees());
+        drawn.expected_events.push(self.workspace.expected_events());
+        for effects in &self.predictor.group_effects {
+            match effects.grouping {
+                Grouping::Subject => drawn.frailty_variance.push(effects.variance as f32),
+                Grouping::Factor(_) => drawn.level_effects.extend(effects.values()),
+            }
+        }
         if let Some(imputer) = &self.imputer {
-            self.drawn.acceptance.extend(&imputer.acceptance);
+            drawn.acceptance.extend(&imputer.acceptance);
             if draw.is_multiple_of((self.sampler.schedule.draws / IMPUTER_DRAWS).max(1)) {
-                imputer.record(&mut self.drawn.imputer);
+                imputer.record(&mut drawn.imputer);
             }
         }
     }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use recurtrees_core::{BinnedCovariate, Error, Monitor, Result};
 
 use crate::imputation::{Target, UNKNOWN};
-use crate::layout::{Block, Cohort, Counts, Layout, Outcome, Piece, Timeline};
+use crate::layout::{Block, Cohort, Counts, Grouping, Layout, Outcome, Piece, Timeline};
 use crate::link::Link;
 use crate::simd::Word;
 use crate::trees::Domain;
@@ -146,6 +146,17 @@ impl Design {
             on_rows: layout.on_rows.clone(),
             link,
         })
+    }
+
+    /// The events of each of so many groups or, under probit, its rows.
+    pub fn group_counts(&self, grouping: Grouping, groups: usize) -> Vec<f32> {
+        let mut counts = vec![0.0; groups];
+        for TrainingBlock { block, .. } in &self.blocks {
+            for (segment, &group) in block.groups(grouping).iter().enumerate() {
+                counts[group as usize] += block.segments.counts.of(segment);
+            }
+        }
+        counts
     }
 }
 

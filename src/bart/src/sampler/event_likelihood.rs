@@ -6,13 +6,14 @@ use crate::imputation::Likelihood;
 use crate::kernel::Field;
 use crate::layout::CLOCK_VARIABLES;
 use crate::link::{Link, specialized};
+use crate::predictor::Predictor;
 use crate::simd::{Word, flat, flat_mut, vectorized};
 use crate::trees::Tree;
 
 /// The likelihood without its latents, which must be drawn again afterwards.
 pub struct EventLikelihood<'a> {
     design: &'a mut Design,
-    trees: &'a [Tree],
+    predictor: &'a Predictor,
     /// For each block, f. Between weighing and settling it lacks the trees that use the covariate.
     f: Vec<Field>,
     weighed: Option<Evaluator>,
@@ -36,8 +37,8 @@ fn set_bins(data: &mut TrainingBlock, covariate: usize, bins: &[u8]) {
 }
 
 impl<'a> EventLikelihood<'a> {
-    pub fn new(design: &'a mut Design, offset: f32, trees: &'a [Tree]) -> Self {
-        let evaluator = Evaluator::new(offset, trees, &design.on_rows);
+    pub fn new(design: &'a mut Design, predictor: &'a Predictor) -> Self {
+        let evaluator = predictor.evaluator(&design.on_rows);
         let f = design
             .blocks
             .iter()
@@ -45,7 +46,7 @@ impl<'a> EventLikelihood<'a> {
             .collect();
         Self {
             design,
-            trees,
+            predictor,
             f,
             weighed: None,
         }
@@ -56,14 +57,15 @@ impl Likelihood for EventLikelihood<'_> {
     fn weigh(&mut self, covariate: usize, proposed: &[u8], log_ratios: &mut [f64]) {
         let variable = CLOCK_VARIABLES + covariate;
         if !self
-            .trees
-            .iter()
+            .predictor
+            .trees()
             .flat_map(Tree::variables)
             .any(|used| used == variable)
         {
             return;
         }
-        let trees = Evaluator::of_trees_using(variable, self.trees, &self.design.on_rows);
+        let trees =
+            Evaluator::of_trees_using(variable, self.predictor.trees(), &self.design.on_rows);
         let link = self.design.link;
         let tick = if let Link::Cloglog { tick } = link {
             tick

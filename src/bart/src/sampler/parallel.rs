@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use rayon::prelude::*;
 use recurtrees_core::{Error, Monitor, Result};
 
-use super::chain::{Chain, ChainState, Drawn, Sampler};
+use super::chain::{Chain, ChainState, Drawn};
+use super::model::Sampler;
 
 impl Sampler {
     /// Advances each numbered chain to sweep `until`, at most `at_once` of them at a time. Threads

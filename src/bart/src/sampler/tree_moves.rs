@@ -1,4 +1,4 @@
-//! How one sweep shares its moves among rows, segments and tables.
+//! How a pass over the trees shares its moves between the data and tables of it.
 //!
 //! A choice here may depend on the variables' weights, which are fixed while the trees move, but
 //! never on the rules that the moves can change.
@@ -23,7 +23,7 @@ const MOVE_UNITS: f64 = 4000.0;
 /// Intercepts and scales cost about half a sweep, so on a table they wait for this many sweeps' visits.
 const SWEEPS_BETWEEN_SCALES: usize = 4;
 
-pub struct Sweep<'a, 'design> {
+pub struct TreeMoves<'a, 'design> {
     pub ensemble: &'a mut Ensemble,
     pub workspace: &'a mut Workspace<'design>,
     pub random: &'a mut Stream,
@@ -32,23 +32,9 @@ pub struct Sweep<'a, 'design> {
     pub learns_weights: bool,
 }
 
-impl Sweep<'_, '_> {
+impl TreeMoves<'_, '_> {
     /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
-    pub fn run(&mut self, segment_passes: usize) -> Result<()> {
-        self.move_at(Resolution::Rows)?;
-        self.workspace.gather_segments();
-        for _ in 0..segment_passes {
-            self.move_at(Resolution::Segments)?;
-            self.ensemble.update_intercepts_and_scales(self.random);
-            if self.learns_weights {
-                self.ensemble.update_variable_weights(self.random);
-            }
-        }
-        self.workspace.return_to_rows();
-        Ok(())
-    }
-
-    fn move_at(&mut self, resolution: Resolution) -> Result<()> {
+    pub fn run(&mut self, resolution: Resolution) -> Result<()> {
         let (units, trees) = (self.workspace.units(), 0..self.ensemble.trees.len());
         // Few trees use row variables, so their tables need more data to pay.
         let enough = self

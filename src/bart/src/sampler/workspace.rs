@@ -9,10 +9,10 @@ use recurtrees_core::Stream;
 use super::design::{Design, TrainingBlock};
 use super::latents::Rows;
 use crate::ensemble::DataView;
-use crate::evaluator::Evaluator;
 use crate::kernel::{Action, Field, gather, spread};
 use crate::layout::Resolution;
 use crate::link::Link;
+use crate::predictor::{GroupEffects, Predictor};
 use crate::simd::{Uniforms, Word, flat, flat_mut};
 use crate::table::{Keys, Table, TablePlan};
 use crate::trees::{Split, SufficientStats, Tree};
@@ -114,15 +114,12 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    /// Rebuilds every value from the trees, which clears the rounding errors of past updates.
-    pub fn restart(&mut self, offset: f32, trees: &[Tree], random: &mut Stream) {
+    /// Rebuilds every value from f, which clears the rounding errors of past updates.
+    pub fn restart(&mut self, predictor: &Predictor, random: &mut Stream) {
         for state in &mut self.blocks {
             state.uniforms = Uniforms::new(&mut Stream::seed_from_u64(random.random()));
         }
-        let (link, f) = (
-            self.design.link,
-            Evaluator::new(offset, trees, &self.design.on_rows),
-        );
+        let (link, f) = (self.design.link, predictor.evaluator(&self.design.on_rows));
         self.for_each_block(|data, state| {
             f.evaluate(&data.block, &mut state.segments, &mut state.rows);
             state.segments.values.fill(Word::ZERO);
@@ -131,7 +128,7 @@ impl<'a> Workspace<'a> {
         });
     }
 
-    pub fn gather_segments(&mut self) {
+    pub fn sum_rows_into_segments(&mut self) {
         self.resolution = Resolution::Segments;
         self.for_each_block(|data, state| {
             gather(
@@ -143,8 +140,40 @@ impl<'a> Workspace<'a> {
         });
     }
 
-    /// Carries the segments' changes back to the rows, then draws the latents.
-    pub fn return_to_rows(&mut self) {
+    /// Sums the segments into `effects.sums`.
+    pub fn sum_into_groups(&self, effects: &mut GroupEffects) {
+        let sums = flat_mut(&mut effects.sums);
+        sums.fill(0.0);
+        for (data, state) in self.design.blocks.iter().zip(&self.blocks) {
+            for (&group, value) in data
+                .block
+                .groups(effects.grouping)
+                .iter()
+                .zip(flat(&state.segments.values))
+            {
+                sums[group as usize] += value;
+            }
+        }
+    }
+
+    /// Applies `effects.changes` to the segments.
+    pub fn spread_from_groups(&mut self, effects: &GroupEffects) {
+        let (action, changes) = (self.action(), flat(&effects.changes));
+        self.for_each_block(|data, state| {
+            let segments = flat_mut(&mut state.segments.values)
+                .iter_mut()
+                .zip(data.block.segment_rows());
+            for ((value, rows), &group) in segments.zip(data.block.groups(effects.grouping)) {
+                match action {
+                    Action::Multiply => *value *= changes[group as usize],
+                    Action::Add => *value += changes[group as usize] * rows.len() as f32,
+                }
+            }
+        });
+    }
+
+    /// The latents live on the rows, so the same trip first carries the segments' changes there.
+    pub fn update_latents(&mut self) {
         self.resolution = Resolution::Rows;
         let (link, action) = (self.design.link, self.action());
         self.for_each_block(|data, state| {

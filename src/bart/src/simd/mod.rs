@@ -7,6 +7,7 @@ mod uniform;
 use std::sync::LazyLock;
 
 pub use lanes::{LOOK_UP, Lanes};
+use recurtrees_core::{Error, Result};
 pub use uniform::Uniforms;
 
 /// Units to a mask word.
@@ -105,13 +106,32 @@ impl InstructionSet {
     }
 }
 
+const NAMES: [&str; 4] = ["avx512", "avx2", "neon", "portable"];
+
+fn wanted() -> String {
+    std::env::var("RECURTREES_SIMD")
+        .unwrap_or_default()
+        .trim()
+        .to_lowercase()
+}
+
 /// The set named by `RECURTREES_SIMD` if the processor has it, or else the best.
 pub static CHOSEN: LazyLock<(&str, InstructionSet)> = LazyLock::new(|| {
-    let wanted = std::env::var("RECURTREES_SIMD").unwrap_or_default();
     InstructionSet::supported()
-        .min_by_key(|(name, _)| *name != wanted)
+        .min_by_key(|(name, _)| *name != wanted())
         .expect("the portable set is always supported")
 });
+
+/// The name of the instruction set that the kernels use.
+pub fn instruction_set() -> Result<&'static str> {
+    match wanted() {
+        name if name.is_empty() || NAMES.contains(&&*name) => Ok(CHOSEN.0),
+        name => Err(Error::Invalid(format!(
+            "RECURTREES_SIMD is {name:?}. Unset it, or set it to one of {}.",
+            NAMES.join(", ")
+        ))),
+    }
+}
 
 /// The `FnOnce` bound matters: a closure inferred to be `FnMut` is called through a shim, which
 /// need not be inlined and then leaves the body compiled without the instruction set.

@@ -1,7 +1,7 @@
 use rand::Rng;
 
-use super::math::{ln, normal_cdf, normal_quantile, sin_cos_of_turn};
-use super::{Word, flat_mut};
+use super::math::{ln, ln_1p, normal_cdf, normal_quantile, sin_cos_of_turn};
+use super::{WORD, Word, flat_mut};
 
 const STREAMS: usize = 16;
 
@@ -52,6 +52,40 @@ impl Uniforms {
         }
     }
 
+    /// The logs of Gamma draws with rate 1 (Marsaglia and Tsang 2000).
+    #[inline(always)]
+    pub fn log_gammas(&mut self, shapes: &Word) -> Word {
+        // A shape below 1 is drawn as the shape plus 1, times a power of a uniform.
+        let (mut logs, mut modes) = (self.word(), Word::ZERO);
+        for lane in 0..WORD {
+            let (shape, boost) = (shapes.0[lane], ln(logs.0[lane]) / shapes.0[lane]);
+            modes.0[lane] = if shape < 1.0 {
+                shape + 2.0 / 3.0
+            } else {
+                shape - 1.0 / 3.0
+            };
+            logs.0[lane] = ln(modes.0[lane]) + if shape < 1.0 { boost } else { 0.0 };
+        }
+        let (mut waiting, mut normals) = ([1_u32; WORD], [Word::ZERO; 2]);
+        while waiting != [0; WORD] {
+            self.fill_normals(&mut normals);
+            for normals in &normals {
+                let uniforms = self.word();
+                for lane in 0..WORD {
+                    let (x, mode) = (normals.0[lane], modes.0[lane]);
+                    let step = (x / (9.0 * mode).sqrt()).max(-0.999_999);
+                    let log_cube = 3.0 * ln_1p(step);
+                    let excess = step * (3.0 + step * (3.0 + step));
+                    let accepted = ln(uniforms.0[lane]) < 0.5 * x * x + mode * (log_cube - excess);
+                    let taken = waiting[lane] & u32::from(accepted & (step > -0.999_999));
+                    logs.0[lane] += taken as f32 * log_cube;
+                    waiting[lane] -= taken;
+                }
+            }
+        }
+        logs
+    }
+
     /// For each lane, standard Normal noise e such that `mean + e` has the lane's sign. It is zero
     /// where the sign is.
     #[inline(always)]
@@ -65,5 +99,34 @@ impl Uniforms {
             *share = -sign * normal_quantile(*share);
         }
         noise
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use recurtrees_core::stream;
+
+    use super::*;
+    use crate::trees::lgamma;
+
+    #[test]
+    fn gamma_draws_have_the_exact_moments() {
+        const WORDS: usize = 4000;
+        let mut uniforms = Uniforms::new(&mut stream(0, [0; 3]));
+        for shape in [0.05, 0.6, 1.0, 1.7, 12.0, 9000.0_f64] {
+            let words = (0..WORDS).map(|_| uniforms.log_gammas(&Word([shape as f32; WORD])));
+            let logs: Vec<f64> = words.flat_map(|word| word.0).map(f64::from).collect();
+            let moment = |power: f64| (lgamma(shape + power) - lgamma(shape)).exp();
+            for power in [0.02, 0.5, 1.0, 2.0] {
+                let mean =
+                    logs.iter().map(|log| (power * log).exp()).sum::<f64>() / logs.len() as f64;
+                let error =
+                    ((moment(2.0 * power) - moment(power).powi(2)) / logs.len() as f64).sqrt();
+                assert!(
+                    (mean - moment(power)).abs() < 4.0 * error,
+                    "{shape} {power}"
+                );
+            }
+        }
     }
 }

@@ -10,6 +10,7 @@ mod sparsity;
 mod tree;
 
 pub use ancestors::{Ancestors, Domain};
+pub use gamma::{gamma_draw, lgamma};
 pub use leaves::{Family, LeafMoments, LeafPrior, SufficientStats};
 pub use moves::propose;
 pub use partition::{Partition, Split};

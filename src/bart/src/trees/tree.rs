@@ -61,6 +61,10 @@ impl Tree {
             .map(|node| node.value)
     }
 
+    pub fn shift(&mut self, shift: f32) {
+        self.nodes.iter_mut().for_each(|node| node.value += shift);
+    }
+
     pub fn rules(&self) -> impl Iterator<Item = Rule> {
         let splits = self.nodes.iter().filter(|node| !node.is_leaf());
         splits.map(|node| node.rule)
@@ -156,8 +160,8 @@ pub struct Packed {
 }
 
 impl Packed {
-    pub fn extend(&mut self, trees: &[Tree]) {
-        for node in trees.iter().flat_map(|tree| &tree.nodes) {
+    pub fn extend<'a>(&mut self, trees: impl IntoIterator<Item = &'a Tree>) {
+        for node in trees.into_iter().flat_map(|tree| &tree.nodes) {
             let Rule {
                 variable,
                 first,

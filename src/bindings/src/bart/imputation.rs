@@ -36,18 +36,31 @@ pub(super) struct StoredImputer<'py> {
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 type Imputation<'py> = Vec<(Vector<'py, f32>, f64)>;
 
-/// `sizes` are the numbers of imputations, trees and sweeps.
+/// `recurtrees.imputation.tables.Run`.
+#[derive(FromPyObject)]
+pub(super) struct Run {
+    imputations: usize,
+    trees: usize,
+    sweeps: usize,
+    seed: u64,
+}
+
 #[pyfunction]
 pub(super) fn impute_table<'py>(
     py: Python<'py>,
     job: Job,
     cohort: CohortArrays<'_>,
-    sizes: (usize, usize, usize),
-    seed: u64,
+    run: Run,
 ) -> PyResult<Vec<Imputation<'py>>> {
     let (targets, covariates) = (owned_targets(&cohort.targets)?, cohort.view()?.covariates);
     let imputations = job.run(py, |monitor| {
-        bart::impute_table(&covariates, &targets, sizes, seed, monitor)
+        bart::impute_table(
+            &covariates,
+            &targets,
+            (run.imputations, run.trees, run.sweeps),
+            run.seed,
+            monitor,
+        )
     })?;
     let convert = |(values, acceptance): (Vec<f32>, f64)| (values.into_pyarray(py), acceptance);
     Ok(imputations

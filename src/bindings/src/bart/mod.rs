@@ -3,12 +3,14 @@ mod posterior;
 mod sampler;
 
 use numpy::{PyArrayMethods, PyReadonlyArray1 as Array};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use recurtrees_bart::{Clock, Cohort, Layout, Link};
 
 use crate::cohort::{BinnedArrays, SpellArrays, covariate_views};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    instruction_set()?;
     module.add("EPOCH", recurtrees_bart::EPOCH)?;
     module.add("SAMPLER_VERSION", recurtrees_bart::SAMPLER_VERSION)?;
     module.add_function(wrap_pyfunction!(instruction_set, module)?)?;
@@ -19,8 +21,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 #[pyfunction]
-fn instruction_set() -> &'static str {
-    recurtrees_bart::instruction_set()
+fn instruction_set() -> PyResult<&'static str> {
+    recurtrees_bart::instruction_set().map_err(|error| PyValueError::new_err(error.to_string()))
 }
 
 /// `recurtrees.bart.layout.Layout`.
@@ -66,6 +68,8 @@ impl LayoutArrays<'_> {
 struct CohortArrays<'py> {
     spells: SpellArrays<'py>,
     covariates: Vec<BinnedArrays<'py>>,
+    factors: Vec<BinnedArrays<'py, u32>>,
+    last_event: Array<'py, f64>,
     targets: Vec<imputation::TargetArrays<'py>>,
 }
 
@@ -74,6 +78,8 @@ impl CohortArrays<'_> {
         Ok(Cohort {
             spells: self.spells.view()?,
             covariates: covariate_views(&self.covariates)?,
+            factors: covariate_views(&self.factors)?,
+            last_event: self.last_event.as_slice()?,
         })
     }
 }

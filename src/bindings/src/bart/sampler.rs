@@ -1,6 +1,6 @@
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-use recurtrees_bart::{self as bart, ChainState, Design, Drawn, Imputer, Outcome, Prior, Schedule};
+use recurtrees_bart::{self as bart, ChainState, Drawn, Model, Outcome, Packed, Prior, Schedule};
 
 use super::imputation::owned_targets;
 use super::{CohortArrays, LayoutArrays};
@@ -8,18 +8,80 @@ use crate::job::Job;
 
 /// `recurtrees.bart.settings.Settings`.
 #[derive(FromPyObject)]
-pub(super) struct Settings {
+struct Settings {
     trees: usize,
     base: f64,
     power: f64,
     leaf_sds: Vec<(f64, f64)>,
     sparse: bool,
+    frailty: bool,
     imputer_trees: usize,
     warmup: usize,
     draws: usize,
     thin: usize,
     segment_passes: usize,
     seed: u64,
+}
+
+/// `recurtrees.bart.chains.Problem`.
+#[derive(FromPyObject)]
+pub(super) struct Problem<'py> {
+    layout: LayoutArrays<'py>,
+    cohort: CohortArrays<'py>,
+    settings: Settings,
+    death: bool,
+    offset: f32,
+    main_effect: Vec<u32>,
+    table_units: Option<usize>,
+    stream: u64,
+}
+
+impl Problem<'_> {
+    fn model(&self) -> PyResult<Model> {
+        let settings = &self.settings;
+        Ok(Model {
+            outcome: if self.death {
+                Outcome::Death
+            } else {
+                Outcome::Event
+            },
+            link: self.layout.link(),
+            offset: self.offset,
+            prior: Prior {
+                trees: settings.trees,
+                base: settings.base,
+                power: settings.power,
+                leaf_sds: settings.leaf_sds.clone(),
+                sparse: settings.sparse,
+            },
+            frailty: settings.frailty,
+            main_effect: Packed {
+                rules: self.main_effect.clone(),
+                values: vec![0.0; self.main_effect.len()],
+            },
+            imputed: owned_targets(&self.cohort.targets)?,
+            imputer_trees: settings.imputer_trees,
+        })
+    }
+
+    fn schedule(&self) -> Schedule {
+        Schedule {
+            warmup: self.settings.warmup,
+            draws: self.settings.draws,
+            thin: self.settings.thin,
+            segment_passes: self.settings.segment_passes,
+            table_units: self.table_units,
+            seed: self.settings.seed,
+            stream: self.stream,
+        }
+    }
+}
+
+/// `recurtrees.bart.chains.Position`.
+#[derive(FromPyObject)]
+pub(super) struct Position {
+    chain: u64,
+    state: Option<Vec<u8>>,
 }
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
@@ -31,6 +93,8 @@ struct Advance<'py> {
     rules: Vector<'py, u32>,
     values: Vector<'py, f32>,
     expected_events: Vector<'py, f64>,
+    frailty_variance: Vector<'py, f32>,
+    level_effects: Vector<'py, f32>,
     imputer_rules: Vector<'py, u32>,
     imputer_values: Vector<'py, f32>,
     noise_sds: Vector<'py, f32>,
@@ -44,63 +108,11 @@ pub(super) struct Sampler(bart::Sampler);
 #[pymethods]
 impl Sampler {
     #[new]
-    fn new(
-        py: Python<'_>,
-        job: Job,
-        layout: LayoutArrays<'_>,
-        cohort: CohortArrays<'_>,
-        outcome: (bool, f32),
-        settings: Settings,
-        table_units: usize,
-    ) -> PyResult<Self> {
-        let (layout, link, targets) = (
-            layout.owned()?,
-            layout.link(),
-            owned_targets(&cohort.targets)?,
-        );
-        let cohort = cohort.view()?;
-        let Settings {
-            trees,
-            base,
-            power,
-            leaf_sds,
-            sparse,
-            imputer_trees,
-            warmup,
-            draws,
-            thin,
-            segment_passes,
-            seed,
-        } = settings;
-        let (death, offset) = outcome;
-        let outcome = if death {
-            Outcome::Death
-        } else {
-            Outcome::Event
-        };
+    fn new(py: Python<'_>, job: Job, problem: Problem<'_>) -> PyResult<Self> {
+        let (layout, cohort) = (problem.layout.owned()?, problem.cohort.view()?);
+        let (model, schedule) = (problem.model()?, problem.schedule());
         job.run(py, |monitor| {
-            let imputer = || Imputer::new(&cohort.covariates, &targets, imputer_trees, true);
-            Ok(Self(bart::Sampler {
-                design: Design::new(&layout, &cohort, (outcome, link), &targets, monitor)?,
-                imputer: (!targets.is_empty()).then(imputer),
-                offset,
-                prior: Prior {
-                    trees,
-                    base,
-                    power,
-                    leaf_sds,
-                    sparse,
-                },
-                schedule: Schedule {
-                    warmup,
-                    draws,
-                    thin,
-                    segment_passes,
-                    table_units,
-                },
-                seed,
-                model: death.into(),
-            }))
+            bart::Sampler::new(&layout, &cohort, model, schedule, monitor).map(Self)
         })
     }
 
@@ -108,12 +120,12 @@ impl Sampler {
         &self,
         py: Python<'py>,
         job: Job,
-        chains: Vec<(u64, Option<Vec<u8>>)>,
+        chains: Vec<Position>,
         until: usize,
         at_once: usize,
     ) -> PyResult<Vec<Advance<'py>>> {
         let advances = job.run(py, |monitor| {
-            let decode = |(chain, state): (u64, Option<Vec<u8>>)| {
+            let decode = |Position { chain, state }| {
                 Ok((
                     chain,
                     state.as_deref().map(ChainState::from_bytes).transpose()?,
@@ -127,6 +139,8 @@ impl Sampler {
             rules: drawn.trees.rules.into_pyarray(py),
             values: drawn.trees.values.into_pyarray(py),
             expected_events: drawn.expected_events.into_pyarray(py),
+            frailty_variance: drawn.frailty_variance.into_pyarray(py),
+            level_effects: drawn.level_effects.into_pyarray(py),
             imputer_rules: drawn.imputer.trees.rules.into_pyarray(py),
             imputer_values: drawn.imputer.trees.values.into_pyarray(py),
             noise_sds: drawn.imputer.noise_sds.into_pyarray(py),
