@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Collection, Iterable
+from itertools import islice
 from numbers import Integral, Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -16,8 +17,13 @@ Times: TypeAlias = float | Iterable[float]
 MAX_TIMES = 100_000
 
 
+def is_number(value: object) -> TypeGuard[Real]:
+    """Python counts flags, and NumPy timedeltas, as integers."""
+    return isinstance(value, Real) and not isinstance(value, bool | np.timedelta64)
+
+
 def whole_number(name: str, value: object, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, bool | np.timedelta64) or not isinstance(value, Integral):
         raise DataError(f"`{name}` must be a whole number, not {value!r}.")
     if not least <= int(value) <= most:
         raise DataError(f"`{name}` must be from {least:,} to {most:,}, not {value}.")
@@ -26,7 +32,7 @@ def whole_number(name: str, value: object, least: int, most: int) -> int:
 
 def number_between(name: str, value: object, above: float, below: float = math.inf) -> float:
     """A number strictly between the bounds."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not above < float(value) < below:
+    if not is_number(value) or not above < float(value) < below:
         upper = "finite" if math.isinf(below) else f"below {below:g}"
         raise DataError(f"`{name}` must be a number above {above:g} and {upper}, not {value!r}.")
     return float(value)
@@ -46,9 +52,14 @@ def checked_level(level: object) -> float:
     return number_between("level", level, 0, 1)
 
 
+def listed_times(times: Times) -> list[float]:
+    """One more than the limit at most, so that an endless range is never read."""
+    return list(islice(times, MAX_TIMES + 1)) if isinstance(times, Iterable) else [times]
+
+
 def sorted_times(times: Times, name: str = "times") -> Floats:
     """The distinct times, ascending."""
-    values = np.asarray(list(times) if isinstance(times, Iterable) else [times])
+    values = np.asarray(listed_times(times))
     if values.ndim != 1 or values.dtype.kind not in "iuf" or not 0 < values.size <= MAX_TIMES:
         raise DataError(
             f"`{name}` must be a number or a list of 1 to {MAX_TIMES:,} numbers, "

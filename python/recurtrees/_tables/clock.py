@@ -33,6 +33,11 @@ class Reading:
         return bool(np.isnan(self.values).all())
 
 
+@dataclass(frozen=True)
+class Clock:
+    unit: str | None = None
+
+
 def read_times(column: Column, *, required: bool = True) -> Reading:
     values = column.values
     if required:

@@ -40,4 +40,30 @@ def subject_rows(known: pl.Series, ids: pl.Series, table: str) -> pl.Series:
         )
     positions = known.to_frame("id").with_row_index("subject")
     keys = ids.cast(known.dtype, strict=False).to_frame("id")
-    return keys.join(positions, on="id", how="left", maintain_order="left")["subject"]
+    rows = keys.join(positions, on="id", how="left", maintain_order="left")["subject"]
+    if rows.has_nulls():
+        refuse_near_ids(known, ids.filter(rows.is_null()), table)
+    return rows
+
+
+def refuse_near_ids(known: pl.Series, unmatched: pl.Series, table: str) -> None:
+    """Refuse ids that would match a subject's but for spaces, leading zeros, case or a `.0`."""
+    if known.dtype != pl.String or unmatched.dtype != pl.String:
+        return
+    unmatched = unmatched.unique(maintain_order=True)
+    ours, theirs = _bare(known), _bare(unmatched)
+    near = theirs.is_in(ours.implode())
+    if near.any():
+        raise DataError(
+            f"Column {unmatched.name!r} of {table} has ids that match the subjects' only when "
+            f"trimmed, padded or put in one case: {examples(unmatched.filter(near))} for "
+            f"{examples(known.filter(ours.is_in(theirs.implode())))}. Write them alike in both "
+            f"tables, as with `pl.col({unmatched.name!r}).str.strip_chars()"
+            '.str.strip_suffix(".0").str.strip_chars_start("0").str.to_uppercase()`.'
+        )
+
+
+def _bare(ids: pl.Series) -> pl.Series:
+    return (
+        ids.str.strip_chars().str.strip_suffix(".0").str.strip_chars_start("0").str.to_uppercase()
+    )

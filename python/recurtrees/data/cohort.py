@@ -1,16 +1,20 @@
 """What `EventData` holds, for the functions that its methods call."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self, TypeVar, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from recurtrees._base import ties
 from recurtrees._base.arrays import Floats, SpellArrays, subject_offsets
 from recurtrees._base.errors import DataError
+from recurtrees._tables.clock import Clock
 from recurtrees._tables.source import Source
+from recurtrees._tables.units import length_in
 from recurtrees.data.covariate import Covariate, take_subjects
 
 
@@ -18,7 +22,8 @@ from recurtrees.data.covariate import Covariate, take_subjects
 class Cohort:
     subjects: pl.DataFrame
     """One row per subject, sorted by id: id, entry, exit (Float64), death, in_stay (Boolean:
-    still in a stay at exit), origin (Date: the day of time zero, null without dates)."""
+    still in a stay at exit), origin (time zero as a Date, or a Datetime in a unit finer than a
+    day; null without dates), and after `EventData.since` also since (Float64)."""
     spells: pl.DataFrame
     """subject (UInt32: the row in `subjects`), start, stop (Float64), event (UInt32: the count at
     stop), at_risk (Boolean); sorted. Spells end only at an event, a discharge, a gap or exit."""
@@ -26,9 +31,38 @@ class Cohort:
     repairs: pl.DataFrame
     """rule, id, detail: everything that was merged, clipped or set aside."""
     zero: Floats | None = None
-    """Each subject's time zero on the input tables' clock (days since 1970 for dates)."""
+    """Each subject's time zero on the input tables' clock, as `Clock.numbers` gives it."""
     source: Source | None = None
     """The user's table, for columns that are asked for later."""
+    clock: Clock = field(default_factory=Clock)
+    id_name: str = "id"
+    """What the user's tables call the ids."""
+    with_entrants: Self | None = None
+    """The same cohort with those whose follow-up has only just begun, if there are any. Each has
+    one spell of no length. They can be forecast, but have nothing to fit."""
+
+    @property
+    def unit(self) -> str | None:
+        """The unit of time, or None for numbers whose unit was not stated."""
+        return self.clock.unit
+
+    def length(self, value: object, name: str) -> float:
+        """The argument `name`, a positive number or timedelta, as a number in the data's unit."""
+        return length_in(self.unit, value, name)
+
+    def snapped(self, times: Floats) -> Floats:
+        """Times that equal an entry, event, discharge or exit but for rounding become that time."""
+        offset = 0.0 if self.zero is None or self.has_dates else ties.magnitude(self.zero)
+        return ties.snapped(times, self.spell_ends, offset)
+
+    @cached_property
+    def spell_ends(self) -> Floats:
+        """The distinct times at which spells start or stop, ascending."""
+        return pl.concat([self.spells["start"], self.spells["stop"]]).unique().sort().to_numpy()
+
+    def without_source(self) -> Self:
+        """For a worker: only the columns that were named, and only these subjects."""
+        return replace(self, source=None, with_entrants=None, repairs=self.repairs.clear())
 
     @property
     def has_deaths(self) -> bool:
@@ -55,10 +89,25 @@ class Cohort:
             covariates={name: x.take(positions) for name, x in self.covariates.items()},
             repairs=self.repairs.filter(pl.col("id").is_in(subjects["id"].implode())),
             zero=None if self.zero is None else self.zero[positions],
+            with_entrants=None,
         )
 
 
 SomeCohort = TypeVar("SomeCohort", bound=Cohort)
+
+
+def setting_entrants_aside(everyone: SomeCohort) -> SomeCohort:
+    """Those with follow-up, and the rest in `with_entrants`. Entrants alone stay as they are."""
+    followed = (everyone.subjects["exit"] > everyone.subjects["entry"]).to_numpy()
+    if followed.all() or not followed.any():
+        return everyone
+    rest = everyone.take(np.flatnonzero(followed))
+    return replace(rest, repairs=everyone.repairs, with_entrants=everyone)
+
+
+def for_everyone(data: SomeCohort, change: Callable[[SomeCohort], SomeCohort]) -> SomeCohort:
+    """A change that reaches the entrants too."""
+    return setting_entrants_aside(change(cast(SomeCohort, data.with_entrants or data)))
 
 
 def spell_arrays(data: Cohort) -> SpellArrays:

@@ -76,6 +76,11 @@ class Covariate:
     def frozen(self) -> "Covariate":
         return replace(self, changes=self.changes.clear())
 
+    def until(self, exit: Floats) -> "Covariate":
+        """Without the changes after each subject's new exit."""
+        subject, time = (self.changes[name].to_numpy() for name in ("subject", "time"))
+        return replace(self, changes=self.changes.filter(time <= exit[subject]))
+
     def take(self, rows: Positions) -> "Covariate":
         changes = take_subjects(self.changes, rows, len(self.initial))
         return replace(self, initial=self.initial.gather(rows), changes=changes)

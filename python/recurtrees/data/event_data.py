@@ -2,21 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from recurtrees._base.arguments import MAX_TIMES, sorted_times
+from recurtrees._base.arguments import MAX_TIMES, listed_times, sorted_times
 from recurtrees._base.arrays import Floats
-from recurtrees._base.errors import DataError
+from recurtrees._base.errors import DataError, about
 from recurtrees._base.limits import MAX_ROWS, require_at_most
 from recurtrees._base.sorted_keys import keys_of
 from recurtrees._tables.columns import check_covariate_names
 from recurtrees._tables.frames import require_columns
-from recurtrees.data import display, formulas, lookup, periods
-from recurtrees.data.cohort import Cohort
+from recurtrees._tables.units import Length
+from recurtrees.data import display, formulas, lookup, periods, subsets
+from recurtrees.data.cohort import Cohort, for_everyone
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.lookup import At
 from recurtrees.data.periods import Grid
@@ -42,7 +44,7 @@ class EventData(Cohort):
         return periods.intervals(self)
 
     def person_periods(
-        self, grid: Grid = None, at_risk_only: bool = True, *, start: bool = False
+        self, grid: Grid | Length = None, at_risk_only: bool = True, *, start: bool = False
     ) -> pl.LazyFrame:
         """id, time, since_event, prior_events, event and the covariates in force at `time`.
 
@@ -67,22 +69,7 @@ class EventData(Cohort):
             raise DataError("Name each covariate, as in `with_covariates(name=...)`.")
         recipes = {**(covariates or {}), **named}
         check_covariate_names({*self.covariates, *recipes})
-        data = self
-        for name, recipe in recipes.items():
-            if isinstance(recipe, pl.Expr):
-                covariate = formulas.derive(data, name, recipe)
-            elif isinstance(recipe, Builder):
-                covariate = recipe.build(data)
-            else:
-                raise DataError(
-                    f"Covariate {name!r} must be a Polars expression or an `rt.ehr` builder, "
-                    f"not {type(recipe).__name__}."
-                )
-            replaces = name in data.covariates
-            data = replace(data, covariates={**data.covariates, name: covariate})
-            if replaces:
-                data = formulas.refresh_formulas(data)
-        return data
+        return for_everyone(self, lambda data: reduce(_with_covariate, recipes.items(), data))
 
     def drop_covariates(self, *names: str) -> "EventData":
         """Without these covariates, such as those that served only to compute another."""
@@ -93,24 +80,59 @@ class EventData(Cohort):
                 raise DataError(
                     f"Covariate {name!r} follows `prior_events` and needs {needed} to do so."
                 )
-        return replace(self, covariates=kept)
+        return for_everyone(
+            self, lambda data: replace(data, covariates={n: data.covariates[n] for n in kept})
+        )
 
-    def covariates_on_grid(self, grid: float | Iterable[float]) -> "EventData":
+    def covariates_on_grid(self, grid: Length | Iterable[float]) -> "EventData":
         """Covariates read at entry and at the start of each grid period, and held through it.
 
         This bounds the changes per subject and reads nothing early. Covariates that depend on
         `prior_events` still change at events.
         """
         times = periods.grid_times(self, grid)
-        covariates = {
-            name: x if x.formula is not None else periods.read_on_grid(self, x, times)
-            for name, x in self.covariates.items()
-        }
-        return formulas.refresh_formulas(replace(self, covariates=covariates))
+
+        def on_grid(data: EventData) -> EventData:
+            covariates = {
+                name: x if x.formula is not None else periods.read_on_grid(data, x, times)
+                for name, x in data.covariates.items()
+            }
+            return formulas.refresh_formulas(replace(data, covariates=covariates))
+
+        return for_everyone(self, on_grid)
 
     def at_entry(self) -> "EventData":
         """With every covariate frozen at its value at entry."""
-        return replace(self, covariates={name: x.frozen() for name, x in self.covariates.items()})
+        return replace(
+            self,
+            covariates={name: x.frozen() for name, x in self.covariates.items()},
+            with_entrants=self.with_entrants and self.with_entrants.at_entry(),
+        )
+
+    def filter(self, *conditions: pl.Expr, **equal_to: object) -> "EventData":
+        """The subjects who meet every condition, such as `pl.col("age") > 65` or `sex="F"`.
+
+        `conditions` and `equal_to` can name covariates, which are read at entry, and any column of
+        the subjects table.
+        """
+        listed = [*conditions, *(pl.col(name).eq(value) for name, value in equal_to.items())]
+        return for_everyone(self, lambda data: subsets.matching(data, listed))
+
+    def until(self, when: At) -> "EventData":
+        """The cohort as it was known at `when`: a date, a time, or a column or frame of them.
+
+        Later events, discharges, deaths, covariate changes and entrants are unknown, so a stay
+        that goes on is open. What happens at `when` itself is known.
+        """
+        return for_everyone(self, lambda data: subsets.known_until(data, when))
+
+    def since(self, when: At) -> "EventData":
+        """The follow-up after `when`, to score a model that was fitted on `until(when)`.
+
+        It holds the subjects who are observed after then, later entrants included. Their earlier
+        events stay as history, and `subjects["since"]` is where each one's scoring starts.
+        """
+        return subsets.followed_since(self, when)
 
     def covariates_after(
         self, times: ArrayLike, prior_events: ArrayLike | None = None
@@ -141,8 +163,8 @@ class EventData(Cohort):
 
     def with_events(self, times: Iterable[float]) -> "EventData":
         """Everyone observed from time zero, alive, with exactly these instantaneous events."""
-        listed = list(times) if isinstance(times, Iterable) else [times]
-        require_at_most(len(listed), MAX_TIMES, "events", "List fewer.")
+        listed = listed_times(times)
+        require_at_most(len(listed), MAX_TIMES, "or more events", "List fewer.")
         events = sorted_times(listed, "events") if listed else np.empty(0)
         if (events <= 0).any():
             raise DataError("`events` must come after time zero.")
@@ -164,6 +186,7 @@ class EventData(Cohort):
             spells=spells.filter(pl.col("stop") > pl.col("start"))
             .with_columns(at_risk=True)
             .rechunk(),
+            with_entrants=None,
         )
         return formulas.refresh_formulas(data)
 
@@ -172,3 +195,19 @@ class EventData(Cohort):
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
+
+
+def _with_covariate(data: EventData, named: tuple[str, Builder | pl.Expr]) -> EventData:
+    name, recipe = named
+    if isinstance(recipe, pl.Expr):
+        covariate = formulas.derive(data, name, recipe)
+    elif isinstance(recipe, Builder):
+        with about(f"Covariate {name!r}"):
+            covariate = recipe.build(data)
+    else:
+        raise DataError(
+            f"Covariate {name!r} must be a Polars expression or an `rt.ehr` builder, "
+            f"not {type(recipe).__name__}."
+        )
+    changed = replace(data, covariates={**data.covariates, name: covariate})
+    return formulas.refresh_formulas(changed) if name in data.covariates else changed

@@ -9,7 +9,14 @@ import polars as pl
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._base.sorted_keys import Positions
-from recurtrees._tables.clock import Reading, elapsed, names_a_column, read_instant, read_times
+from recurtrees._tables.clock import (
+    Reading,
+    elapsed,
+    names_a_column,
+    origin_dates,
+    read_instant,
+    read_times,
+)
 from recurtrees._tables.frames import Column, Frame, as_polars, read_columns, require_columns
 from recurtrees._tables.ids import id_values, subject_rows
 from recurtrees.data.cohort import Cohort
@@ -35,7 +42,14 @@ def since_zero(data: Cohort, times: Reading, subject: Positions) -> Floats:
         raise DataError(
             f"{times.name!r} holds {held}, but the data was built from {built}. Give it as {built}."
         )
-    return elapsed(times.values, 0 if data.zero is None else data.zero[subject])
+    return data.snapped(elapsed(times.values, 0 if data.zero is None else data.zero[subject]))
+
+
+def calendar_times(data: Cohort, subject: Positions, times: Floats) -> pl.Series:
+    """Times since zero as dates if the cohort has dates, and otherwise as they are."""
+    if not data.has_dates or data.zero is None:
+        return pl.Series(times)
+    return origin_dates(data.zero[subject] + times, True)
 
 
 def times_of(data: Cohort, at: At) -> Floats:
@@ -46,19 +60,19 @@ def times_of(data: Cohort, at: At) -> Floats:
     if names_a_column(at):
         times = read_times(Column(subject_column(data, at), ids), required=False)
         on_table_clock = times.dated or not data.has_dates
-        return since_zero(data, times, everyone) if on_table_clock else times.values
+        return since_zero(data, times, everyone) if on_table_clock else data.snapped(times.values)
     if isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns"):
         times = read_times(Column(_column_of_frame(data, at), ids), required=False)
     else:
         one = read_instant(at, "at")
         times = Reading("at", np.full(len(ids), one.values[0]), one.dated)
-    return since_zero(data, times, everyone) if times.dated else times.values
+    return since_zero(data, times, everyone) if times.dated else data.snapped(times.values)
 
 
 def _column_of_frame(data: Cohort, frame: Frame) -> pl.Series:
     table = as_polars(frame)
     names = table.collect_schema().names()
-    key = data.source.id if data.source is not None and "id" not in names else "id"
+    key = data.id_name if "id" not in names else "id"
     others = [name for name in names if name != key]
     if key not in names or (len(others) != 1 and "time" not in others):
         raise DataError(f"`at` needs `id` and one column of times or dates, but has {names}.")

@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable, Iterator
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import MAX_TIMES, number_between, sorted_times
+from recurtrees._base import ties
+from recurtrees._base.arguments import MAX_TIMES, Times, sorted_times
 from recurtrees._base.arrays import Floats, subject_offsets
 from recurtrees._base.limits import MAX_PERIODS, require_at_most
 from recurtrees._base.sorted_keys import count_before, keys_of, ranges, run_ends, run_starts
 from recurtrees._runtime import memory
 from recurtrees._tables.clock import elapsed
+from recurtrees._tables.units import Length, is_timedelta
 from recurtrees.data.cohort import Cohort
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.history import with_history
@@ -22,16 +24,16 @@ Grid: TypeAlias = float | Iterable[float] | None
 _BLOCK_CELLS = 4_000_000
 
 
-def grid_times(data: Cohort, grid: Grid) -> Floats:
+def grid_times(data: Cohort, grid: Grid | Length) -> Floats:
     """A width's multiples, the listed times, or by default the ends of all spells."""
     if grid is None:
-        return np.unique(np.concatenate([data.spells["start"], data.spells["stop"]]))
-    if not isinstance(grid, Real):
-        return sorted_times(grid, "grid")
-    width = number_between("grid", grid, 0)
-    periods = np.ceil(float(data.subjects["exit"].to_numpy().max()) / width)
+        return data.spell_ends
+    if not (isinstance(grid, Real) or is_timedelta(grid)):
+        return np.unique(data.snapped(ties.merged(sorted_times(cast(Times, grid), "grid"))))
+    width, last = data.length(grid, "grid"), float(data.subjects["exit"].to_numpy().max())
+    periods = np.ceil(last / width * (1 - ties.RELATIVE_ERROR))
     require_at_most(periods, MAX_TIMES, "grid times", "Use a wider `grid`.")
-    return elapsed(np.arange(1, periods + 1) * width, 0)
+    return data.snapped(elapsed(np.arange(1, periods + 1) * width, 0))
 
 
 def intervals(data: Cohort) -> pl.DataFrame:
@@ -63,7 +65,9 @@ def intervals(data: Cohort) -> pl.DataFrame:
     )
 
 
-def person_periods(data: Cohort, grid: Grid, at_risk_only: bool, start: bool) -> pl.LazyFrame:
+def person_periods(
+    data: Cohort, grid: Grid | Length, at_risk_only: bool, start: bool
+) -> pl.LazyFrame:
     """Made a block of subjects at a time, with only the covariates that the query uses."""
     from polars.io.plugins import register_io_source
 
@@ -98,7 +102,7 @@ def person_periods(data: Cohort, grid: Grid, at_risk_only: bool, start: bool) ->
 def _inner_times(spells: pl.DataFrame, times: Floats) -> tuple[np.ndarray, np.ndarray]:
     """Each spell's first grid time after its start, and how many lie strictly inside it."""
     first = np.searchsorted(times, spells["start"].to_numpy(), "right")
-    return first, np.searchsorted(times, spells["stop"].to_numpy(), "left") - first
+    return first, (np.searchsorted(times, spells["stop"].to_numpy(), "left") - first).clip(min=0)
 
 
 def _periods(data: Cohort, times: Floats, covariates: list[str]) -> pl.DataFrame:

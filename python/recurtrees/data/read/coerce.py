@@ -10,6 +10,7 @@ from recurtrees._base.limits import MAX_SUBJECTS, require_at_most
 from recurtrees._tables.clock import origin_dates
 from recurtrees._tables.columns import covariate_values
 from recurtrees._tables.frames import Column, Frame, as_polars, read_columns, require_columns
+from recurtrees._tables.guards import refuse_identifier
 from recurtrees._tables.ids import id_values, is_id_name
 from recurtrees._tables.source import Source
 from recurtrees.data.covariate import Covariate
@@ -22,7 +23,7 @@ def as_frame(frame: Frame) -> pl.DataFrame:
     return table.collect() if isinstance(table, pl.LazyFrame) else table
 
 
-def require_event_data(data: object) -> EventData:
+def _event_data(data: object) -> EventData:
     if not isinstance(data, EventData):
         raise DataError(
             f"Expected EventData, not {type(data).__name__}. "
@@ -31,7 +32,36 @@ def require_event_data(data: object) -> EventData:
     return data
 
 
-def as_event_data(data_or_frame: EventData | Frame, covariate_names: Iterable[str]) -> EventData:
+def require_event_data(data: object, *, later_period: bool = False) -> EventData:
+    """Data with follow-up. `later_period` says that the caller heeds `subjects["since"]`."""
+    data = _event_data(data)
+    if data.subjects["exit"][0] == data.subjects["entry"][0]:
+        raise DataError("No subject has any follow-up: all exit at entry. They can be forecast.")
+    if "since" in data.subjects and not later_period:
+        raise DataError(
+            "Data from `since` is for scoring forecasts, and this call would count its earlier "
+            "follow-up too. Pass the whole cohort, or build one with a later `entry`."
+        )
+    return data
+
+
+def forecast_data(data: object) -> EventData:
+    """Everyone who can be forecast, those whose follow-up has only just begun included."""
+    data = _event_data(data)
+    return data.with_entrants or data
+
+
+def training_data(data: object) -> EventData:
+    """Data that a model may be fitted to."""
+    data = require_event_data(data)
+    for name, covariate in data.covariates.items():
+        refuse_identifier(covariate.initial.alias(name))
+    return data
+
+
+def as_event_data(
+    data_or_frame: EventData | Frame, covariate_names: Iterable[str], id_name: str = "id"
+) -> EventData:
     """A plain frame holds baseline covariates, a row per subject, with ids 0, 1, ... by default.
 
     Its subjects have no events, and a nominal follow-up of (0, 1].

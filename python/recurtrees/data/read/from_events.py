@@ -116,6 +116,8 @@ def from_events(
         repairs.report(),
         zeros[followed],
         Source(table, id),
+        clock.Clock("day" if dated else None),
+        id,
     )
 
 

@@ -90,6 +90,8 @@ def from_intervals(
         repairs.report(),
         zeros,
         Source(table, id, start),
+        clock.Clock("day" if dated else None),
+        id,
     )
 
 
