@@ -16,6 +16,7 @@ from recurtrees._tables.clock import Clock
 from recurtrees._tables.source import Source
 from recurtrees._tables.units import length_in
 from recurtrees.data.covariate import Covariate, take_subjects
+from recurtrees.data.records.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,6 +38,8 @@ class Cohort:
     clock: Clock = field(default_factory=Clock)
     id_name: str = "id"
     """What the user's tables call the ids."""
+    recipes: tuple[Recipe, ...] = ()
+    """What `with_features` chose, for a fit to remember."""
     with_entrants: Self | None = None
     """The same cohort with those whose follow-up has only just begun, if there are any. Each has
     one spell of no length. They can be forecast, but have nothing to fit."""

@@ -45,11 +45,16 @@ def since_zero(data: Cohort, times: Reading, subject: Positions) -> Floats:
     return data.snapped(elapsed(times.values, 0 if data.zero is None else data.zero[subject]))
 
 
+def given_times(data: Cohort, times: Reading, subject: Positions) -> Floats:
+    """Times that an argument gives: dates, or numbers that count from time zero already."""
+    return since_zero(data, times, subject) if times.dated else data.snapped(times.values)
+
+
 def calendar_times(data: Cohort, subject: Positions, times: Floats) -> pl.Series:
     """Times since zero as dates if the cohort has dates, and otherwise as they are."""
     if not data.has_dates or data.zero is None:
         return pl.Series(times)
-    return origin_dates(data.zero[subject] + times, True)
+    return origin_dates(np.floor(data.zero[subject] + times), True)
 
 
 def times_of(data: Cohort, at: At) -> Floats:
@@ -66,7 +71,7 @@ def times_of(data: Cohort, at: At) -> Floats:
     else:
         one = read_instant(at, "at")
         times = Reading("at", np.full(len(ids), one.values[0]), one.dated)
-    return since_zero(data, times, everyone) if times.dated else data.snapped(times.values)
+    return given_times(data, times, everyone)
 
 
 def _column_of_frame(data: Cohort, frame: Frame) -> pl.Series:

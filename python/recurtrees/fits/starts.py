@@ -14,7 +14,7 @@ from recurtrees._tables.ids import id_values, subject_rows
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.history import History, history_at
-from recurtrees.data.lookup import since_zero
+from recurtrees.data.lookup import calendar_times, given_times
 
 DISCHARGE = "discharge"
 
@@ -39,9 +39,7 @@ class Starts:
     @property
     def keys(self) -> pl.DataFrame:
         """id and at, which is a date if the cohort has dates."""
-        at = pl.Series(self.time)
-        if self.data.has_dates and self.data.zero is not None:
-            at = (at + self.data.zero[self.subject]).floor().cast(pl.Int32).cast(pl.Date)
+        at = calendar_times(self.data, self.subject, self.time)
         return pl.DataFrame({"id": self.data.subjects["id"].gather(self.subject), "at": at})
 
     def frozen(self) -> EventData:
@@ -110,7 +108,7 @@ def _listed(data: EventData, frame: Frame) -> tuple[Positions, Floats]:
     """Rows without a time, and those of other subjects, are left out."""
     table = as_polars(frame)
     names = table.collect_schema().names()
-    key = data.source.id if data.source is not None and "id" not in names else "id"
+    key = data.id_name if "id" not in names else "id"
     others = [name for name in names if name != key]
     named = others if len(others) == 1 else [name for name in ("at", "time") if name in others]
     if key not in names or not named:
@@ -121,6 +119,6 @@ def _listed(data: EventData, frame: Frame) -> tuple[Positions, Floats]:
     known = owner.is_not_null()
     subject = owner.filter(known).to_numpy().astype(np.int64)
     times = read_times(Column(rows[named[0]].filter(known), ids.filter(known)), required=False)
-    time = since_zero(data, times, subject) if times.dated else times.values
+    time = given_times(data, times, subject)
     keys = np.unique(keys_of(subject, time)[~np.isnan(time)])
     return keys.real.astype(np.int64), keys.imag.copy()

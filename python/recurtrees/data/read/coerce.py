@@ -60,7 +60,7 @@ def training_data(data: object) -> EventData:
 
 
 def as_event_data(
-    data_or_frame: EventData | Frame, covariate_names: Iterable[str], id_name: str = "id"
+    data_or_frame: EventData | Frame, covariate_names: Iterable[str], id_name: str | None = None
 ) -> EventData:
     """A plain frame holds baseline covariates, a row per subject, with ids 0, 1, ... by default.
 
