@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from recurtrees._base.arrays import Bins
 from recurtrees._runtime.execution import Job
-from recurtrees.bart.chains import Position, Problem
+from recurtrees.bart.chains import Problem, Start
 from recurtrees.bart.imputer import Imputer
 from recurtrees.bart.layout import CohortArrays
 from recurtrees.imputation.tables import Run
@@ -16,10 +16,8 @@ def instruction_set() -> str: ...
 
 class Sampler:
     def __init__(self, job: Job, problem: Problem) -> None: ...
-    def advance(
-        self, job: Job, chains: list[Position], until: int, at_once: int
-    ) -> list[dict[str, Any]]: ...
 
+def advance_chains(job: Job, starts: list[Start], at_once: int) -> list[dict[str, Any]]: ...
 def impute_table(
     job: Job, cohort: CohortArrays, run: Run
 ) -> list[list[tuple[NDArray[np.float32], float]]]: ...

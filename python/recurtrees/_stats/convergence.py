@@ -45,6 +45,34 @@ def ess(values: Draws) -> Floats:
     return np.where(_is_constant(scores), float(total), total / time)
 
 
+def nested_rhat(values: Draws, groups: int) -> Floats:
+    """Nested R-hat (Margossian et al. 2024), where chain c starts with those of group c % `groups`.
+
+    Unlike R-hat it falls as short chains are added, but only if they forget their start. Each
+    group's first and second halves count as two groups, so that a drift that all share shows too.
+    """
+    if values.shape[1] < LEAST_DRAWS or not values.size:
+        return np.full(values.shape[2], np.nan)
+    chains, halves = len(values), _normal_scores(_split_chains(values))
+    half, chain = np.divmod(np.arange(2 * chains), chains)
+    labels = 2 * (chain % groups) + half
+    pooled = [halves[:, labels == label].reshape(len(halves), -1) for label in np.unique(labels)]
+    between = np.var([each.mean(axis=1) for each in pooled], axis=0, ddof=1)
+    within = np.mean([each.var(axis=1, ddof=1) for each in pooled], axis=0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(_is_constant(halves), 1.0, np.sqrt(1 + between / within))
+
+
+def ess_between_chains(values: Draws) -> Floats:
+    """The posterior variance over that of its mean, which the independent chains' means tell. It
+    assumes nothing about how a chain moves, but needs many chains."""
+    chains, draws, _ = values.shape
+    scores = _normal_scores(_by_quantity(values))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = chains * scores.var(axis=(1, 2), ddof=1) / scores.mean(axis=2).var(axis=1, ddof=1)
+    return np.where(_is_constant(scores), float(chains * draws), found).clip(max=chains * draws)
+
+
 def geweke_z(values: Draws) -> Floats:
     """Geweke's Z: the mean of the first tenth of the draws against that of the last half.
 

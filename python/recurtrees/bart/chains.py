@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +11,12 @@ from numpy.typing import NDArray
 from recurtrees import _native
 from recurtrees._base.arrays import Floats, Indices
 from recurtrees._runtime.distribute import keeping, map_tasks
-from recurtrees._runtime.execution import Job, job
+from recurtrees._runtime.execution import Execution, Job
+from recurtrees.bart import tuning
 from recurtrees.bart.layout import CohortArrays, Layout
 from recurtrees.bart.posterior import LEAF
 from recurtrees.bart.settings import Settings
-
-ROUND_SECONDS = 5.0
+from recurtrees.bart.tuning import Tables
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +36,20 @@ class Chain:
     noise_sds: NDArray[np.float32] = field(default_factory=lambda: np.empty(0, np.float32))
     acceptance: Floats = field(default_factory=lambda: np.empty(0, np.float64))
 
-    def every_second_draw(self, trees: int) -> "Chain":
-        """As if it had been thinned twice as much."""
+    def thinned(self, step: int) -> "Chain":
+        """With every so many of its draws, as if `thin` had been that many times as large."""
+        draws = len(self.expected_events)
+        kept = np.arange(1, draws + 1) % step == 0
         open_branches = np.where(self.rules >> 16 == LEAF, -1, 1).cumsum()
         finished_trees = -np.minimum.accumulate(np.append(0, open_branches[:-1]))
-        kept = finished_trees // trees % 2 == 1
+        nodes = kept[finished_trees * draws // (finished_trees[-1] + 1)]
         return replace(
             self,
-            rules=self.rules[kept],
-            values=self.values[kept],
-            expected_events=self.expected_events[1::2],
-            frailty_variance=self.frailty_variance[1::2],
-            level_effects=self.level_effects.reshape(len(self.expected_events), -1)[1::2].ravel(),
+            rules=self.rules[nodes],
+            values=self.values[nodes],
+            expected_events=self.expected_events[kept],
+            frailty_variance=self.frailty_variance.reshape(draws, -1)[kept].ravel(),
+            level_effects=self.level_effects.reshape(draws, -1)[kept].ravel(),
         )
 
     @staticmethod
@@ -60,74 +60,87 @@ class Chain:
         return Chain(parts[-1].sweep, parts[-1].state, sum(part.seconds for part in parts), **drawn)
 
 
-class Position(NamedTuple):
-    chain: int
-    state: bytes | None
-
-
 @dataclass(frozen=True, eq=False)
 class Problem:
     """One outcome's posterior. It pickles without its rows, which each process builds once."""
 
     layout: Layout
     cohort: CohortArrays
-    death: bool
-    offset: float
     settings: Settings
-    threads: int
-    main_effect: list[int]
-    table_units: int | None
+    death: bool = False
+    offset: float = 0.0
+    main_effect: Sequence[int] = ()
+    tables: Tables | None = None
+    groups: int = tuning.GROUPS
+    """Chains whose numbers differ by a multiple of this start from the same trees."""
+    imputer_draws: int = 1
 
-    @property
-    def stream(self) -> int:
-        return int(self.death)
-
-    @cached_property
-    def _sampler(self) -> _native.Sampler:
-        with job(self.threads) as running:
-            return _native.Sampler(running, self)
+    def sampler(self, running: Job) -> _native.Sampler:
+        if "_sampler" not in vars(self):
+            vars(self)["_sampler"] = _native.Sampler(running, self)
+        sampler: _native.Sampler = vars(self)["_sampler"]
+        return sampler
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_sampler"}
 
-    def advance(
-        self, running: Job, states: list[Position], until: int, at_once: int
-    ) -> list[Chain]:
-        return [
-            Chain(until, **new) for new in self._sampler.advance(running, states, until, at_once)
-        ]
+
+class Leg(NamedTuple):
+    """A chain to take from its state up to a sweep."""
+
+    chain: int
+    state: bytes | None
+    until: int
 
 
-def _advance_one(problem: Problem, task: tuple[int, bytes | None, int]) -> Chain:
-    chain, state, until = task
-    with job(problem.threads) as running:
-        return problem.advance(running, [Position(chain, state)], until, 1)[0]
+class Start(NamedTuple):
+    sampler: _native.Sampler
+    leg: Leg
 
 
-def run_chains(
-    problem: Problem,
-    chains: list[Chain],
-    running: Job,
-    at_once: int,
-    executor: Executor | None,
-    save: Callable[[list[Chain]], None] | None,
+def advance(
+    problems: Sequence[Problem], legs: Sequence[Leg], running: Job, at_once: int
 ) -> list[Chain]:
-    """Take the chains to the end of the run. Where the rounds end does not affect the draws."""
-    total = problem.settings.sweeps
-    running.advance(sum(chain.sweep for chain in chains))
-    epochs = 1 if executor or save else total
-    with keeping(executor, problem):
-        while (done := chains[0].sweep) < total:
-            until, began = min(total, done + epochs * _native.EPOCH), time.monotonic()
-            states = [Position(number, chain.state) for number, chain in enumerate(chains)]
-            if executor is None:
-                later = problem.advance(running, states, until, at_once)
-            else:
-                later = map_tasks(executor, _advance_one, problem, [(*s, until) for s in states])
-                running.advance(len(chains) * (until - done))
-            chains = [Chain.joined(pair) for pair in zip(chains, later, strict=True)]
-            if save:
-                save(chains)
-            if time.monotonic() - began < ROUND_SECONDS / 2:
-                epochs *= 2
-    return chains
+    """What each chain draws on its leg. The chains take the problems in turn."""
+    starts = [Start(problems[leg.chain % len(problems)].sampler(running), leg) for leg in legs]
+    drawn = _native.advance_chains(running, starts, at_once)
+    return [Chain(leg.until, **new) for leg, new in zip(legs, drawn, strict=True)]
+
+
+def _advance_one(shared: tuple[Sequence[Problem], Execution], leg: Leg) -> Chain:
+    problems, execution = shared
+    with execution.job() as running:
+        return advance(problems, [leg], running, 1)[0]
+
+
+@dataclass(frozen=True)
+class Runner:
+    problems: Sequence[Problem]
+    execution: Execution
+    at_once: int
+    save: Callable[[list[Chain]], None] | None
+
+    def finish(self, chains: list[Chain], running: Job) -> list[Chain]:
+        """Take the chains to the end of the run. Where rounds end does not affect the draws."""
+        total, executor = self.problems[0].settings.sweeps, self.execution.executor
+        shared, chains = (self.problems, self.execution.in_task), list(chains)
+        epochs = 1 if self.save else 8 if executor else total
+        with keeping(executor, shared):
+            while legs := [
+                Leg(number, chain.state, min(total, chain.sweep + epochs * _native.EPOCH))
+                for number, chain in enumerate(chains)
+                if chain.sweep < total
+            ]:
+                began = time.monotonic()
+                if executor is None:
+                    later = advance(self.problems, legs, running, self.at_once)
+                else:
+                    later = map_tasks(executor, _advance_one, shared, legs)
+                    running.advance(sum(leg.until - chains[leg.chain].sweep for leg in legs))
+                for leg, part in zip(legs, later, strict=True):
+                    chains[leg.chain] = Chain.joined([chains[leg.chain], part])
+                if self.save:
+                    self.save(chains)
+                if time.monotonic() - began < tuning.ROUND_SECONDS / 2:
+                    epochs *= 2
+        return chains

@@ -1,5 +1,6 @@
 """A file from which an interrupted fit resumes."""
 
+from collections.abc import Sequence
 from dataclasses import astuple
 from os import PathLike
 from pathlib import Path
@@ -8,7 +9,7 @@ from recurtrees import _native
 from recurtrees._base.errors import DataError
 from recurtrees._base.fingerprint import fingerprint
 from recurtrees.bart.chains import Chain
-from recurtrees.bart.layout import CohortArrays, Layout
+from recurtrees.bart.plan import Plan
 from recurtrees.bart.settings import Settings
 from recurtrees.storage import container
 
@@ -17,14 +18,14 @@ KIND = "checkpoint"
 
 class Checkpoint:
     def __init__(
-        self, path: str | PathLike[str], cohort: CohortArrays, layout: Layout, settings: Settings
+        self, path: str | PathLike[str], plan: Plan, settings: Sequence[tuple[Settings, int]]
     ) -> None:
         if not isinstance(path, str | PathLike):
             raise DataError(f"`checkpoint` must be a file name, not {type(path).__name__}.")
         self.path = Path(path).expanduser()
         self.identity = {
-            "data": fingerprint(cohort),
-            "settings": fingerprint((astuple(settings), astuple(layout))),
+            "data": fingerprint(plan.cohorts),
+            "settings": fingerprint((repr(settings), astuple(plan.layout))),
             "sampler version": _native.SAMPLER_VERSION,
         }
         self.chains: dict[str, list[Chain]] = {}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from recurtrees._base.arguments import number_between
 from recurtrees._base.arrays import BinnedArrays, Floats, SpellArrays
 from recurtrees._base.errors import DataError
+from recurtrees.bart import tuning
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
 from recurtrees.data.history import with_history
@@ -19,8 +20,6 @@ from recurtrees.features.binning import Variable, cut_points, encode
 
 HISTORY = ("time", "since_event", "prior_events", "in_stay")
 MAX_CUTS = 253
-MOST_TIME_STEPS = 64
-SINCE_CUTS = 11
 
 
 class TargetArrays(NamedTuple):
@@ -78,24 +77,26 @@ class Layout:
         ends = self.grid[1:] if len(self.grid) else np.append(self.time_cuts, self.end)
         ends = ends[ends > 0]
         if len(ends) > MAX_CUTS + 1:
-            ends = ends[np.linspace(0, len(ends) - 1, MOST_TIME_STEPS).round().astype(int)]
+            ends = ends[np.linspace(0, len(ends) - 1, tuning.RESULT_TIMES).round().astype(int)]
         return ends
 
 
-def plan_layout(
-    data: EventData,
-    cohort: CohortArrays,
-    link: str,
-    grid: Grid,
-    tick: float | None,
-    max_cuts: int,
-    spacing: str,
-) -> Layout:
-    spells = cohort.spells
+class Steps(NamedTuple):
+    """The arguments of `fit_bart` that decide where f may step."""
+
+    link: str
+    grid: Grid
+    tick: float | None
+    max_cuts: int
+    spacing: str
+
+
+def plan_layout(data: EventData, cohort: CohortArrays, steps: Steps) -> Layout:
+    spells, (link, grid, tick, max_cuts, spacing) = cohort.spells, steps
     if link == "cloglog":
-        edges, width = np.empty(0), _tick(cohort, tick)
-        since_cuts = _geometric_cuts(data, width)
-        time_cuts = _time_cuts(data, grid, width, since_cuts)
+        edges, width = np.empty(0), resolution(cohort, tick)
+        since_cuts = _since_cuts(cohort, width)
+        time_cuts = _time_cuts(data, grid, width, since_cuts, bool(len(cohort.last_event)))
     elif tick is not None:
         raise DataError("`tick` belongs to the cloglog link. Use `grid` with probit or logit.")
     else:
@@ -103,19 +104,23 @@ def plan_layout(
         width = float(np.diff(edges)[-max(1, len(edges) // 10) :].mean())
         time_cuts = cut_points(edges[1:], max_cuts, spacing)
         since_cuts = cut_points(_times_since_events(spells, edges[1:]), max_cuts, spacing)
-    count_cuts = _count_cuts(spells, max_cuts)
+    count_cuts = _count_cuts(cohort, max_cuts)
     end = float(spells.stop.max())
     return Layout(
         link, edges, width, time_cuts, since_cuts, count_cuts, (), end, float(spells.start.min())
     ).placing(cohort)
 
 
-def spell_histories(spells: SpellArrays) -> pl.DataFrame:
+def spell_histories(cohort: CohortArrays) -> pl.DataFrame:
     """prior_events and last_event at the start of each spell."""
+    spells = cohort.spells
     subject = np.arange(len(spells.death)).repeat(np.diff(spells.offsets))
-    return with_history(
-        pl.DataFrame({"subject": subject, "stop": spells.stop, "event": spells.events})
-    )
+    rows = pl.DataFrame({"subject": subject, "stop": spells.stop, "event": spells.events})
+    rows = with_history(rows)
+    if not len(cohort.last_event):
+        return rows
+    earlier = pl.when(prior_events=0).then(pl.Series(cohort.last_event[subject]))
+    return rows.with_columns(last_event=earlier.otherwise("last_event"))
 
 
 def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
@@ -129,17 +134,21 @@ def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
     if len(layout.grid):
         return len(spells.stop) + breaks(layout.grid, 0.0)
     rows = len(spells.stop) + breaks(layout.time_cuts, 0.0)
-    rows += breaks(layout.since_cuts, spell_histories(spells)["last_event"].to_numpy())
+    rows += breaks(layout.since_cuts, spell_histories(cohort)["last_event"].to_numpy())
     rows += sum(len(covariate.times) for covariate in cohort.covariates)
     if layout.tick:
         rows = min(rows, int((spells.stop - spells.start).sum() / layout.tick) + 1)
     return rows
 
 
-def _tick(cohort: CohortArrays, given: float | None) -> float:
+def resolution(cohort: CohortArrays, given: float | None) -> float:
     """The data's resolution, or zero if it has none."""
     spells = cohort.spells
-    times = [spells.start, spells.stop, *(covariate.times for covariate in cohort.covariates)]
+    times = [
+        spells.start,
+        spells.stop,
+        *(covariate.times for covariate in (*cohort.covariates, *cohort.factors)),
+    ]
     simultaneous = spells.events.max() > 1
     if given is None:
         if simultaneous or any((each != np.floor(each)).any() for each in times):
@@ -165,34 +174,43 @@ def _on_ticks(cuts: Floats, tick: float, end: float) -> Floats:
     return cuts[(cuts > 0) & (cuts < end * (1 - 1e-12))]
 
 
-def _geometric_cuts(data: EventData, tick: float) -> Floats:
-    """Dense just after an event, where the risk changes fastest."""
-    end = float(data.spells["stop"].to_numpy().max())
-    first = max(tick, end / 500)
-    return _on_ticks(np.geomspace(first, max(first, end), SINCE_CUTS + 1)[:-1], tick, end)
+def _since_cuts(cohort: CohortArrays, tick: float) -> Floats:
+    """Geometric, from the shortest gaps between events up to the longest waits. The clock's own
+    readings would not do: on an age scale they run to decades."""
+    spells, past = cohort.spells, spell_histories(cohort)
+    last_event = past["last_event"].to_numpy()
+    entry = spells.start[spells.offsets[:-1]].repeat(np.diff(spells.offsets))
+    follows_event = past["prior_events"].to_numpy() > 0
+    since_known = follows_event | bool(len(cohort.last_event))
+    waits = spells.stop - np.where(since_known, last_event, entry)
+    longest = float(np.quantile(waits[waits > 0], tuning.LONGEST_WAIT))
+    gaps = waits[follows_event & (spells.events > 0)]
+    shortest = np.quantile(gaps, tuning.SHORTEST_GAP) if len(gaps) else np.inf
+    first = max(tick, np.clip(shortest, longest / 1e5, longest / 50))
+    cuts = np.geomspace(first, max(first, longest), tuning.SINCE_CUTS + 1)[:-1]
+    return _on_ticks(cuts, tick, longest)
 
 
-def _time_cuts(data: EventData, grid: Grid, tick: float, since_cuts: Floats) -> Floats:
-    start, end = (
-        float(data.subjects["entry"].to_numpy().min()),
-        data.spells["stop"].to_numpy().max(),
-    )
+def _time_cuts(
+    data: EventData, grid: Grid, tick: float, since_cuts: Floats, of_windows: bool
+) -> Floats:
+    start, end = data.spells["start"].to_numpy().min(), data.spells["stop"].to_numpy().max()
     if grid is not None:
         cuts = _on_ticks(grid_times(data, grid), tick, end)
         if len(cuts) > MAX_CUTS:
             cuts = cuts[np.linspace(0, len(cuts) - 1, MAX_CUTS).round().astype(int)]
         return cuts
-    # Rows, and so time, grow with the steps. Large cohorts get fewer.
-    steps = int(
-        np.clip(MOST_TIME_STEPS * (2500 / data.subjects.height) ** 0.4, 12, MOST_TIME_STEPS)
-    )
-    if tick and end - start <= steps * tick:
+    events = data.spells["stop"].filter(data.spells["event"] > 0).to_numpy()
+    if of_windows:
+        shares = np.arange(1, tuning.WINDOW_STEPS) / tuning.WINDOW_STEPS
+        return _on_ticks(np.quantile(events, shares * (1 + shares * (1 - shares))), tick, end)
+    steps = tuning.time_steps(data.subjects.height)
+    if tick and end - start <= max(steps, tuning.EVERY_TICK) * tick:
         return _on_ticks(np.arange(start + tick, end, tick), tick, end)
     # Before a first event the cuts of `since_event` end rows anyway, so these add almost none.
     early = since_cuts[since_cuts > start]
-    events = data.spells["stop"].filter(data.spells["event"] > 0).to_numpy()
-    shares = np.linspace(0, 1, min(steps, MOST_TIME_STEPS - len(early)) + 1)[1:-1]
-    spread = (np.quantile(events, shares) + start + shares * (end - start)) / 2
+    shares = np.linspace(0, 1, steps + 1)[1:-1]
+    spread = (np.quantile(events, shares) + start + shares * (events.max() - start)) / 2
     return _on_ticks(np.concatenate([early, spread]), tick, end)
 
 
@@ -224,8 +242,8 @@ def _times_since_events(spells: SpellArrays, times: Floats) -> Floats:
     return np.asarray(since[since > 0].round(9))
 
 
-def _count_cuts(spells: SpellArrays, most: int) -> Floats:
-    largest = int(spell_histories(spells)["prior_events"].to_numpy().max())
+def _count_cuts(cohort: CohortArrays, most: int) -> Floats:
+    largest = int(spell_histories(cohort)["prior_events"].to_numpy().max())
     if largest <= most:
         return np.arange(largest, dtype=np.float64) + 0.5
     return np.unique(np.geomspace(1, largest, most).round()).astype(np.float64) - 0.5

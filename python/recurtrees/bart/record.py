@@ -5,7 +5,7 @@ from recurtrees.bart.layout import Layout
 from recurtrees.bart.model import BartFit
 from recurtrees.bart.posterior import Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
-from recurtrees.features.record import COUNT_FORMULAS, FACTOR, STAY_LENGTHS, VARIABLE
+from recurtrees.features.record import COUNT_FORMULAS, FACTOR, STAY_LENGTHS, VARIABLE, WINDOWS
 from recurtrees.features.training_record import TRAINING
 from recurtrees.storage.schema import Schema
 
@@ -30,10 +30,12 @@ POSTERIOR = Schema(
 )
 BART = Schema(
     BartFit,
-    "watched mixing counts sampling_seconds",
+    "watched mixing runs counts sampling_seconds",
     posterior=POSTERIOR,
     entry_posterior=POSTERIOR,
     training=TRAINING,
+    window_posterior=POSTERIOR,
+    windows=WINDOWS,
     stays=STAY_LENGTHS,
     count_formulas=COUNT_FORMULAS,
 )

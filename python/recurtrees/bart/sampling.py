@@ -1,185 +1,136 @@
-"""One cohort's posterior: planned, checked against memory, and drawn."""
+"""One outcome's model within a fit: its chains, and how many it turns out to need."""
 
-from concurrent.futures import Executor
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from recurtrees._base.arrays import Floats
-from recurtrees._runtime import memory
-from recurtrees._runtime.execution import Job, job
-from recurtrees.bart.chains import Chain, Problem, run_chains
+from recurtrees._runtime.execution import Execution, Job
+from recurtrees.bart import diagnostics, tuning
+from recurtrees.bart.chains import Chain, Problem, Runner
 from recurtrees.bart.checkpoint import Checkpoint
-from recurtrees.bart.imputer import Imputer, find_targets
-from recurtrees.bart.layout import (
-    CohortArrays,
-    Layout,
-    cohort_arrays,
-    estimated_rows,
-    offset,
-    plan_layout,
-)
+from recurtrees.bart.layout import offset
+from recurtrees.bart.plan import Plan
 from recurtrees.bart.posterior import Posterior, TreeDraws
-from recurtrees.bart.settings import Settings, table_units
-from recurtrees.data.event_data import EventData
-from recurtrees.data.periods import Grid
-from recurtrees.features.binning import Variable, learn_variables
-
-IMPUTER_TREES = 30
+from recurtrees.bart.settings import Settings
 
 
-class Binning(NamedTuple):
-    """The arguments of `fit_bart` that decide the rows and their bins."""
+class Outcome(NamedTuple):
+    """What one model drew. Its draws are the posterior's `events`, even if they are of death."""
 
-    link: str
-    grid: Grid
-    tick: float | None
-    max_cuts: int
-    cuts: str
-    missing: str
+    posterior: Posterior
+    traces: dict[str, Floats]
+    seconds: float
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
-    variables: tuple[Variable, ...]
-    cohort: CohortArrays
-    layout: Layout
-    imputer: Imputer | None
-    rows: int
-
-    @staticmethod
-    def of(data: EventData, binning: Binning, threads: int) -> "Plan":
-        link, grid, tick, max_cuts, cuts, missing = binning
-        variables = learn_variables(data, max_cuts, cuts, threads)
-        cohort = cohort_arrays(variables, data, threads)
-        layout, imputer = plan_layout(data, cohort, link, grid, tick, max_cuts, cuts), None
-        if missing != "split" and (targets := find_targets(variables, data)):
-            imputer = Imputer(targets, IMPUTER_TREES)
-            if missing == "impute_periods":
-                ends = layout.grid if len(layout.grid) else layout.time_cuts
-                imputer = replace(imputer, redraw_at=ends)
-            cohort = imputer.cohort(variables, data)
-            layout = layout.placing(cohort)
-        return Plan(variables, cohort, layout, imputer, estimated_rows(layout, cohort))
-
-    @cached_property
-    def offsets(self) -> dict[str, float]:
-        """For each outcome that the data has, the centre of its f."""
-        spells = self.cohort.spells
-        outcomes = ["events", "deaths"] if spells.death.any() else ["events"]
-        return {name: offset(self.layout, spells, name == "deaths") for name in outcomes}
-
-    def chains_that_fit(self, settings: Settings, local: bool) -> int:
-        """How many chains can run at once. Refuses the job if not even one can."""
-        layout, cohort, rows = self.layout, self.cohort, self.rows
-        stored = settings.chains * settings.draws * (300 * settings.trees + 2000)
-        memory.require(stored, "Keeping the draws", "Lower `draws`, and raise `thin` instead.")
-        if not local:
-            return 1
-        changes = np.array([len(covariate.times) for covariate in cohort.covariates], np.int64)
-        on_rows = np.array(layout.on_rows[len(layout.on_rows) - len(changes) :], np.bool_)
-        segments = min(rows, len(cohort.spells.stop) + int(changes[~on_rows].sum()))
-        shared = rows * (5 + sum(layout.on_rows)) + segments * (16 + layout.on_rows.count(False))
-        chain = 10 * rows + 12 * segments
-        if cohort.targets:
-            stretches = sum(len(target.values) for target in cohort.targets)
-            imputing = stretches * (len(changes) + 12 * len(cohort.targets) + 60)
-            shared, chain = shared + imputing, chain + shared + imputing + 5 * rows
-        if len(layout.grid):
-            advice = 'Use a coarser `grid`, or `link="cloglog"`, which needs far fewer rows.'
-        elif changes.sum() > rows / 2:
-            advice = "Read the covariates less often, as with `data.covariates_on_grid(90)`."
-        else:
-            advice = (
-                f"Use a coarser `grid`, such as `grid={layout.end / 5:.3g}`, or fewer subjects."
-            )
-        memory.require(shared + chain + stored, f"A fit on about {rows:,} rows", advice)
-        spare = 0.8 * memory.available() - shared - stored
-        return int(np.clip(spare // chain, 1, settings.chains))
-
-
-@dataclass
-class Run:
-    """The chains of each outcome of a plan."""
-
+class Model:
     name: str
     plan: Plan
+    death: bool
     settings: Settings
-    executor: Executor | None
-    checkpoint: Checkpoint | None
-    chains: dict[str, list[Chain]] = field(default_factory=dict)
+    """With the first chains."""
+    most_chains: int
+    enough_ess: float
 
     @property
-    def sweeps(self) -> int:
-        return len(self.plan.offsets) * self.settings.chains * self.settings.sweeps
+    def sweep_cost(self) -> int:
+        """In microseconds, roughly. It is counted, not timed, so that a seed gives one answer."""
+        return math.ceil(1e6 * tuning.sweep_seconds(self.plan.rows()))
 
-    def sample(self, running: Job) -> None:
-        for outcome in self.plan.offsets:
-            self._finish(outcome, [Chain()] * self.settings.chains, running)
+    @property
+    def most_cost(self) -> int:
+        return self.most_chains * self.settings.sweeps * self.sweep_cost
 
-    def double(self, threads: int, progress: bool) -> None:
-        """Run the event model for as long again, and keep every second draw."""
-        settings = self.settings = replace(self.settings, thin=2 * self.settings.thin)
-        halved = [chain.every_second_draw(settings.trees) for chain in self.chains["events"]]
-        with job(threads, progress, settings.chains * settings.sweeps, "Sampling on") as running:
-            self._finish("events", halved, running)
-
-    def _finish(self, outcome: str, chains: list[Chain], running: Job) -> None:
-        plan, settings, save = self.plan, self.settings, None
-        if self.checkpoint:
-            key = f"{self.name} {outcome}, thinned by {settings.thin}"
-            chains = self.checkpoint.chains.get(key, chains)
-            save = partial(self.checkpoint.save, key)
-        at_once = plan.chains_that_fit(settings, local=self.executor is None)
-        death, centre = outcome == "deaths", plan.offsets[outcome]
-        problem = Problem(
-            plan.layout,
-            plan.cohort,
-            death,
-            centre,
-            replace(settings, frailty=settings.frailty and not death),
-            running.threads,
-            [],
-            table_units(plan.layout.link),
+    def sample(self, execution: Execution, running: Job, checkpoint: Checkpoint | None) -> Outcome:
+        """Runs the first chains, then as many more as their disagreement asks for."""
+        cost, settings = self.sweep_cost, self.settings
+        weighted = running._replace(advance=lambda sweeps: running.advance(sweeps * cost))
+        saved = checkpoint.chains.get(self.name, []) if checkpoint else []
+        weighted.advance(sum(chain.sweep for chain in saved))
+        runner = Runner(
+            self.problems(),
+            execution,
+            self.plan.chains_that_fit(replace(settings, chains=self.most_chains)),
+            partial(checkpoint.save, self.name) if checkpoint else None,
         )
-        self.chains[outcome] = run_chains(problem, chains, running, at_once, self.executor, save)
+        chains = runner.finish(saved or [Chain()] * settings.chains, weighted)
+        outcome = self.outcome(chains[: settings.chains], 1, execution)
+        if (wanted := self._chains_wanted(outcome)) > settings.chains:
+            chains = runner.finish(chains + [Chain()] * (wanted - len(chains)), weighted)
+            outcome = self.outcome(chains, wanted // settings.chains, execution)
+        weighted.advance((self.most_chains - len(chains)) * settings.sweeps)
+        return outcome
 
-    def expected(self) -> dict[str, Floats]:
-        """For each outcome, [chain, draw] of its cumulative intensity summed over the subjects."""
-        return {
-            outcome: np.stack([chain.expected_events for chain in chains])
-            for outcome, chains in self.chains.items()
-        }
-
-    def posterior(self) -> Posterior:
-        plan = self.plan
-        whole = {outcome: Chain.joined(chains) for outcome, chains in self.chains.items()}
-        trees = {
-            outcome: TreeDraws(
-                plan.offsets[outcome],
-                x.rules,
-                x.values,
-                self.settings.trees,
-                x.frailty_variance if len(x.frailty_variance) else None,
+    def problems(self) -> list[Problem]:
+        plan, settings = self.plan, self.settings
+        return [
+            Problem(
+                plan.layout,
+                cohort,
+                settings,
+                self.death,
+                self._offset,
+                plan.main_effect(settings.treatment),
+                tuning.tables(plan.layout.link),
+                imputer_draws=math.ceil(tuning.IMPUTER_DRAWS / settings.chains),
             )
-            for outcome, x in whole.items()
-        }
-        events, imputer = whole["events"], plan.imputer
+            for cohort in plan.cohorts
+        ]
+
+    def outcome(self, chains: list[Chain], step: int, execution: Execution) -> Outcome:
+        """From every so many draws of the chains."""
+        plan, first = self.plan, self.settings
+        settings = replace(
+            first, chains=len(chains), draws=first.draws // step, thin=first.thin * step
+        )
+        kept = [chain.thinned(step) for chain in chains] if step > 1 else chains
+        whole, imputer = Chain.joined(kept), None if self.death else plan.imputer
         if imputer:
+            # The first chains' draws of the regressions are enough.
+            regressions = Chain.joined(chains[: first.chains])
             imputer = replace(
                 imputer,
-                rules=events.imputer_rules,
-                values=events.imputer_values,
-                noise_sds=events.noise_sds,
-                acceptance=tuple(events.acceptance.reshape(-1, len(imputer.targets)).mean(axis=0)),
+                rules=regressions.imputer_rules,
+                values=regressions.imputer_values,
+                noise_sds=regressions.noise_sds,
+                acceptance=tuple(whole.acceptance.reshape(-1, len(imputer.targets)).mean(axis=0)),
             )
-        return Posterior(
-            self.settings,
-            plan.layout,
-            plan.variables,
-            trees["events"],
-            trees.get("deaths"),
-            imputer,
+        draws = TreeDraws(
+            self._offset,
+            whole.rules,
+            whole.values,
+            settings.trees + (settings.treatment is not None),
+            whole.frailty_variance if settings.frailty else None,
+            self._named_levels(kept),
         )
+        posterior = Posterior(
+            settings, plan.layout, plan.variables, draws, None, imputer, plan.factors
+        )
+        means = whole.expected_events.reshape(len(chains), -1) / plan.data.subjects.height
+        traces = diagnostics.watched_traces(posterior, plan.data, means, execution)
+        return Outcome(posterior, traces, whole.seconds)
+
+    @property
+    def _offset(self) -> float:
+        return offset(self.plan.layout, self.plan.cohorts[0].spells, self.death)
+
+    def _named_levels(self, chains: list[Chain]) -> tuple[np.ndarray, ...]:
+        """Each factor's effects, without those of its rare levels."""
+        plan, by_chain = self.plan, []
+        for number, chain in enumerate(chains):
+            sizes = [x.bins for x in plan.cohorts[number % len(plan.cohorts)].factors]
+            effects = chain.level_effects.reshape(len(chain.expected_events), -1)
+            parts = zip(np.split(effects, np.cumsum(sizes), axis=1), plan.factors, strict=False)
+            by_chain.append([part[:, : len(factor.levels) + 1] for part, factor in parts])
+        return tuple(np.concatenate(parts) for parts in zip(*by_chain, strict=True))
+
+    def _chains_wanted(self, outcome: Outcome) -> int:
+        first = self.settings.chains
+        if self.most_chains == first:
+            return first
+        shortfall = self.enough_ess / diagnostics.typical_ess(outcome.traces)
+        return min(self.most_chains, first * math.ceil(shortfall))

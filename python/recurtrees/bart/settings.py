@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from recurtrees._base.arguments import number_between, whole_number
 from recurtrees._base.errors import DataError
+from recurtrees.bart.tuning import Effort
 
 MAX_TREES = 2000
 MAX_CHAINS = 256
@@ -41,48 +41,24 @@ class Settings:
         return self.warmup + self.draws * self.thin
 
 
-class Schedule(NamedTuple):
-    warmup: int
-    draws: int
-    thin: int
-    segment_passes: int
-
-
-def default_schedule(link: str, rows: int, row_share: float) -> Schedule:
-    """Shorter as sweeps get dearer. `row_share` is the share of variables stored on rows: their
-    trees move once a sweep, so passes over the segments help less when there are many."""
-    shortening = min(1.0, (50_000 / rows) ** 0.35)
-    draws = 500 if rows < 4_000_000 else 300 if rows < 20_000_000 else 200
-    if link == "cloglog" and rows < 200_000:
-        return Schedule(500, 1000, 2, 4 if row_share > 0.25 else 6)
-    if link == "cloglog":
-        thin = max(1, round(7 * shortening))
-        return Schedule(100 + 100 * thin, draws, thin, 6)
-    thin = max(1, round((60 if link == "probit" else 30) * shortening))
-    return Schedule(500 + 50 * thin, draws, thin, 1)
-
-
-def table_units(link: str) -> int | None:
-    """The segments from which tables pay. Under probit and logit they never do, since it is the
-    latents that hold the chain back."""
-    return 20_000 if link == "cloglog" else None
-
-
-def checked_schedule(default: Schedule, **given: int | None) -> Schedule:
-    schedule = default._replace(
-        **{
-            name: whole_number(name, value, 0 if name == "warmup" else 1, MAX_SWEEPS)
-            for name, value in given.items()
-            if value is not None
-        }
-    )
-    sweeps = (schedule.warmup + schedule.draws * schedule.thin) * schedule.segment_passes
+def checked_effort(default: Effort, **given: int | None) -> Effort:
+    """With any of the lengths given, the run is exactly as long as asked."""
+    limits = {"chains": (1, MAX_CHAINS), "warmup": (0, MAX_SWEEPS)}
+    chosen = {
+        name: whole_number(name, value, *limits.get(name, (1, MAX_SWEEPS)))
+        for name, value in given.items()
+        if value is not None
+    }
+    effort = default._replace(**chosen)
+    if chosen.keys() - {"segment_passes"}:
+        effort = effort._replace(most_chains=effort.chains)
+    sweeps = (effort.warmup + effort.draws * effort.thin) * effort.segment_passes
     if sweeps > MAX_SWEEPS:
         raise DataError(
             f"A chain would make {sweeps:,} passes and the limit is {MAX_SWEEPS:,}. "
             "Lower `draws`, `thin` or `segment_passes`."
         )
-    return schedule
+    return effort
 
 
 def leaf_sds(

@@ -18,7 +18,7 @@ from recurtrees._tables.frames import Frame, is_empty_row, require_columns, unsp
 from recurtrees._tables.ids import is_id_name
 from recurtrees.bart.imputer import Imputer, Target, find_targets, is_continuous
 from recurtrees.bart.settings import MAX_TREES
-from recurtrees.data.read.coerce import as_event_data, as_frame
+from recurtrees.data.read.coerce import as_event_data, as_frame, training_data
 from recurtrees.features.binning import Variable, learn_variables
 
 CUTS = 100
@@ -68,7 +68,7 @@ def impute(
     # Positions stand in for ids, so that the rows keep their order and none is dropped.
     # Plain labels stand in for names, which may be "id" or look like a pattern.
     rows = pl.DataFrame([table[name].alias(_label(name)) for name in names])
-    data = as_event_data(rows, rows.columns)
+    data = training_data(as_event_data(rows, rows.columns))
     variables = learn_variables(data, CUTS)
     imputer = Imputer(find_targets(variables, data), trees)
     per_chain = table.height * len(imputer.targets) * (len(names) + 12 * len(imputer.targets) + 60)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from recurtrees.storage.schema import Record
 
@@ -13,6 +14,10 @@ def upgrade(record: Record) -> Record:
         stays = fit["stays"]
         fit["stays"] = {"lengths": stays["length"].to_numpy(), "longer": stays["longer"].to_numpy()}
         fit["count_formulas"] = {"names": fit.pop("followers")}
+        run = {
+            key: fit["posterior"]["settings"][key] for key in ("chains", "warmup", "draws", "thin")
+        }
+        fit["runs"] = pl.DataFrame({"model": "events", **run})
         for posterior in filter(None, (fit["posterior"], fit["entry_posterior"])):
             for draws in filter(None, (posterior["events"], posterior["deaths"])):
                 draws["trees"] = posterior["settings"]["trees"]

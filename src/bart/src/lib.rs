@@ -20,7 +20,9 @@ pub use imputation::{Imputer, ImputerDraws, Target, complete_cohort, impute_tabl
 pub use layout::{Clock, Cohort, Layout, Outcome};
 pub use link::Link;
 pub use posterior::{Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, SubjectTimes};
-pub use sampler::{ChainState, Drawn, EPOCH, Model, SAMPLER_VERSION, Sampler, Schedule};
+pub use sampler::{
+    ChainState, Drawn, EPOCH, Leg, Model, SAMPLER_VERSION, Sampler, Schedule, Tables, advance,
+};
 pub use trees::Packed;
 
 pub use simd::instruction_set;

@@ -5,7 +5,7 @@ mod move_rates;
 mod scales;
 
 use rand::RngExt;
-use rand_distr::Exp1;
+use rand_distr::{Exp1, StandardNormal};
 use recurtrees_core::{Monitor, Result, Stream};
 
 use crate::trees::{
@@ -14,6 +14,8 @@ use crate::trees::{
 };
 pub use backfit::Backfit;
 use move_rates::MoveRates;
+
+const SCATTERED_ONE_IN: usize = 5;
 
 #[derive(Clone)]
 pub struct Prior {
@@ -77,6 +79,21 @@ impl Ensemble {
             move_rates: MoveRates::new(prior, family, &weights),
             path: Ancestors::new(domains.to_vec()),
             backfit: Backfit::new(family),
+        }
+    }
+
+    /// Gives a share of the stumps a random split each, so that f has an sd of about 1. Chains that
+    /// start so far apart show whether they forget their start.
+    pub fn scatter(&mut self, random: &mut Stream) {
+        let count = self.trees.len().div_ceil(SCATTERED_ONE_IN);
+        for tree in &mut self.trees[..count] {
+            self.path.move_to(tree, 0);
+            if let Some(variable) = self.tree_prior.weights.draw(&self.path, random) {
+                tree.grow(0, self.path.draw_rule(variable, random));
+            }
+            for node in &mut tree.nodes {
+                node.value = random.sample::<f32, _>(StandardNormal) / (count as f32).sqrt();
+            }
         }
     }
 

@@ -20,8 +20,6 @@ pub const EPOCH: usize = 25;
 /// Raised whenever a seed would give other draws, so that older checkpoints are refused.
 pub const SAMPLER_VERSION: u32 = 3;
 
-/// Draws of the imputer that each chain keeps, for completing new subjects.
-const IMPUTER_DRAWS: usize = 5;
 /// Imputation costs several sweeps, so it runs after at most this many, and before each draw.
 const IMPUTE_EVERY: usize = 5;
 
@@ -90,6 +88,10 @@ impl<'a> Chain<'a> {
             if let Some((imputer, state)) = chain.imputer.as_mut().zip(state.imputer) {
                 imputer.restore(state)?;
             }
+        } else if sampler.schedule.groups > 0 {
+            let Schedule { seed, groups, .. } = sampler.schedule;
+            let key = [sampler.schedule.stream, number % groups, u64::MAX];
+            chain.predictor.ensemble.scatter(&mut stream(seed, key));
         }
         Ok(chain)
     }
@@ -151,7 +153,7 @@ impl<'a> Chain<'a> {
             workspace: &mut self.workspace,
             random,
             monitor,
-            table_units: self.sampler.schedule.table_units.unwrap_or(usize::MAX),
+            tables: self.sampler.schedule.tables,
         }
         .run(resolution)
     }
@@ -233,7 +235,9 @@ impl<'a> Chain<'a> {
         }
         if let Some(imputer) = &self.imputer {
             drawn.acceptance.extend(&imputer.acceptance);
-            if draw.is_multiple_of((self.sampler.schedule.draws / IMPUTER_DRAWS).max(1)) {
+            if draw.is_multiple_of(
+                (self.sampler.schedule.draws / self.sampler.schedule.imputer_draws).max(1),
+            ) {
                 imputer.record(&mut drawn.imputer);
             }
         }

@@ -10,4 +10,5 @@ mod tree_moves;
 mod workspace;
 
 pub use chain::{ChainState, Drawn, EPOCH, SAMPLER_VERSION};
-pub use model::{Model, Sampler, Schedule};
+pub use model::{Model, Sampler, Schedule, Tables};
+pub use parallel::{Leg, advance};

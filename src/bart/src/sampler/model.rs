@@ -22,6 +22,13 @@ pub struct Model {
     pub imputer_trees: usize,
 }
 
+/// The numbers of rows and of segments from which they are also summed into tables.
+#[derive(Clone, Copy)]
+pub struct Tables {
+    pub rows: usize,
+    pub segments: usize,
+}
+
 #[derive(Clone, Copy)]
 pub struct Schedule {
     pub warmup: usize,
@@ -29,8 +36,11 @@ pub struct Schedule {
     pub thin: usize,
     /// Passes over the segments for each pass over the rows.
     pub segment_passes: usize,
-    /// So many segments are also summed into tables. `None` is never.
-    pub table_units: Option<usize>,
+    pub tables: Option<Tables>,
+    /// Chains whose numbers differ by a multiple of this start from the same trees.
+    pub groups: u64,
+    /// Draws of the imputer that each chain keeps, for completing new subjects.
+    pub imputer_draws: usize,
     pub seed: u64,
     /// Tells apart the random streams of models that share a seed.
     pub stream: u64,
@@ -54,7 +64,7 @@ impl Sampler {
         monitor: &Monitor,
     ) -> Result<Self> {
         let family = model.link.family();
-        if schedule.table_units.is_some() && !family.multiplies() {
+        if schedule.tables.is_some() && !family.multiplies() {
             return Err(Error::Invalid(
                 "Tables need a link under which leaves multiply.".into(),
             ));

@@ -7,6 +7,7 @@ use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use recurtrees_core::{Monitor, Result, Stream};
 
+use super::model::Tables;
 use super::workspace::Workspace;
 use crate::ensemble::Ensemble;
 use crate::layout::Resolution;
@@ -28,7 +29,7 @@ pub struct TreeMoves<'a, 'design> {
     pub workspace: &'a mut Workspace<'design>,
     pub random: &'a mut Stream,
     pub monitor: &'a Monitor,
-    pub table_units: usize,
+    pub tables: Option<Tables>,
     pub learns_weights: bool,
 }
 
@@ -36,14 +37,10 @@ impl TreeMoves<'_, '_> {
     /// Moves that involve a row variable run on the rows, and all others on the segments' totals.
     pub fn run(&mut self, resolution: Resolution) -> Result<()> {
         let (units, trees) = (self.workspace.units(), 0..self.ensemble.trees.len());
-        // Few trees use row variables, so their tables need more data to pay.
-        let enough = self
-            .table_units
-            .saturating_mul(if resolution == Resolution::Rows {
-                10
-            } else {
-                1
-            });
+        let enough = self.tables.map_or(usize::MAX, |tables| match resolution {
+            Resolution::Rows => tables.rows,
+            Resolution::Segments => tables.segments,
+        });
         if units < enough {
             return self
                 .ensemble

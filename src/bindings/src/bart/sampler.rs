@@ -23,6 +23,13 @@ struct Settings {
     seed: u64,
 }
 
+/// `recurtrees.bart.tuning.Tables`.
+#[derive(FromPyObject, Clone, Copy)]
+struct Tables {
+    rows: usize,
+    segments: usize,
+}
+
 /// `recurtrees.bart.chains.Problem`.
 #[derive(FromPyObject)]
 pub(super) struct Problem<'py> {
@@ -32,8 +39,9 @@ pub(super) struct Problem<'py> {
     death: bool,
     offset: f32,
     main_effect: Vec<u32>,
-    table_units: Option<usize>,
-    stream: u64,
+    tables: Option<Tables>,
+    groups: u64,
+    imputer_draws: usize,
 }
 
 impl Problem<'_> {
@@ -70,25 +78,37 @@ impl Problem<'_> {
             draws: self.settings.draws,
             thin: self.settings.thin,
             segment_passes: self.settings.segment_passes,
-            table_units: self.table_units,
+            tables: self
+                .tables
+                .map(|Tables { rows, segments }| bart::Tables { rows, segments }),
+            groups: self.groups,
+            imputer_draws: self.imputer_draws,
             seed: self.settings.seed,
-            stream: self.stream,
+            stream: self.death.into(),
         }
     }
 }
 
-/// `recurtrees.bart.chains.Position`.
+/// `recurtrees.bart.chains.Leg`.
 #[derive(FromPyObject)]
-pub(super) struct Position {
+struct Leg {
     chain: u64,
     state: Option<Vec<u8>>,
+    until: usize,
+}
+
+/// `recurtrees.bart.chains.Start`.
+#[derive(FromPyObject)]
+pub(super) struct Start {
+    sampler: Py<Sampler>,
+    leg: Leg,
 }
 
 type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// The fields of `recurtrees.bart.chains.Chain`.
 #[derive(IntoPyObject)]
-struct Advance<'py> {
+pub(super) struct Advance<'py> {
     state: Vec<u8>,
     rules: Vector<'py, u32>,
     values: Vector<'py, f32>,
@@ -115,38 +135,43 @@ impl Sampler {
             bart::Sampler::new(&layout, &cohort, model, schedule, monitor).map(Self)
         })
     }
+}
 
-    fn advance<'py>(
-        &self,
-        py: Python<'py>,
-        job: Job,
-        chains: Vec<Position>,
-        until: usize,
-        at_once: usize,
-    ) -> PyResult<Vec<Advance<'py>>> {
-        let advances = job.run(py, |monitor| {
-            let decode = |Position { chain, state }| {
-                Ok((
-                    chain,
-                    state.as_deref().map(ChainState::from_bytes).transpose()?,
-                ))
-            };
-            let chains = chains.into_iter().map(decode).collect::<Result<_, _>>()?;
-            self.0.advance(chains, until, at_once, monitor)
-        })?;
-        let convert = |(state, drawn): (ChainState, Drawn)| Advance {
-            state: state.to_bytes(),
-            rules: drawn.trees.rules.into_pyarray(py),
-            values: drawn.trees.values.into_pyarray(py),
-            expected_events: drawn.expected_events.into_pyarray(py),
-            frailty_variance: drawn.frailty_variance.into_pyarray(py),
-            level_effects: drawn.level_effects.into_pyarray(py),
-            imputer_rules: drawn.imputer.trees.rules.into_pyarray(py),
-            imputer_values: drawn.imputer.trees.values.into_pyarray(py),
-            noise_sds: drawn.imputer.noise_sds.into_pyarray(py),
-            acceptance: drawn.acceptance.into_pyarray(py),
-            seconds: drawn.sampling_seconds,
-        };
-        Ok(advances.into_iter().map(convert).collect())
-    }
+#[pyfunction]
+pub(super) fn advance_chains<'py>(
+    py: Python<'py>,
+    job: Job,
+    starts: Vec<Start>,
+    at_once: usize,
+) -> PyResult<Vec<Advance<'py>>> {
+    let advances = job.run(py, |monitor| {
+        let mut legs = Vec::new();
+        for Start { sampler, leg } in &starts {
+            legs.push(bart::Leg {
+                sampler: &sampler.get().0,
+                chain: leg.chain,
+                state: leg
+                    .state
+                    .as_deref()
+                    .map(ChainState::from_bytes)
+                    .transpose()?,
+                until: leg.until,
+            });
+        }
+        bart::advance(legs, at_once, monitor)
+    })?;
+    let convert = |(state, drawn): (ChainState, Drawn)| Advance {
+        state: state.to_bytes(),
+        rules: drawn.trees.rules.into_pyarray(py),
+        values: drawn.trees.values.into_pyarray(py),
+        expected_events: drawn.expected_events.into_pyarray(py),
+        frailty_variance: drawn.frailty_variance.into_pyarray(py),
+        level_effects: drawn.level_effects.into_pyarray(py),
+        imputer_rules: drawn.imputer.trees.rules.into_pyarray(py),
+        imputer_values: drawn.imputer.trees.values.into_pyarray(py),
+        noise_sds: drawn.imputer.noise_sds.into_pyarray(py),
+        acceptance: drawn.acceptance.into_pyarray(py),
+        seconds: drawn.sampling_seconds,
+    };
+    Ok(advances.into_iter().map(convert).collect())
 }
