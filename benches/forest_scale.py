@@ -10,7 +10,7 @@ import time
 import numpy as np
 import polars as pl
 import recurtrees as rt
-from recurtrees._runtime.execution import thread_count
+from recurtrees._runtime.execution import Execution
 from recurtrees.forest.growth import bytes_needed
 
 DAYS = 1826
@@ -58,7 +58,9 @@ def main():
         timed(curves.__name__, lambda: curves(data, [365, 730, DAYS], **quiet))
         timed("importance", lambda: fit.importance(data, **quiet))
         timed("partial_dependence", lambda: fit.partial_dependence(data, "x11", **quiet))
-    estimate = bytes_needed(fit._cohort(data, None), trees, fit.min_subjects, thread_count(None))
+    estimate = bytes_needed(
+        fit._cohort(data, Execution()), trees, fit.min_subjects, Execution().thread_count
+    )
     held = sum(tree.nbytes for tree in fit.trees)
     print(
         f"\n{fit}\nThe trees hold {held / 1e9:.3f} GB; the fit's estimate was {estimate / 1e9:.3f}."

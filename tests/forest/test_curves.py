@@ -8,6 +8,7 @@ from forest_twin import cohorts, memberships, nodes, processes, rate, tree_rises
 from hypothesis import given
 from hypothesis import strategies as st
 from recurtrees import _native
+from recurtrees._runtime.execution import Execution
 from recurtrees.evaluation.concordance import rate_concordance
 from recurtrees.fits.ranking import observed_rates
 
@@ -25,7 +26,9 @@ def bootstraps(fit):
 
 def direct_rises(fit, data):
     """Trees by subjects by grid times."""
-    bins = np.column_stack([covariate.initial for covariate in fit._cohort(data, None).covariates])
+    bins = np.column_stack(
+        [covariate.initial for covariate in fit._cohort(data, Execution()).columns.binned]
+    )
     counts = processes(data, fit.grid)
     pairs = zip(fit.trees, bootstraps(fit), strict=True)
     return np.array([tree_rises(tree, bins, copies, *counts) for tree, copies in pairs])

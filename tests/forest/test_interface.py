@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 import recurtrees as rt
 from polars.testing import assert_frame_equal
+from recurtrees._runtime.execution import Execution
 from recurtrees.forest.growth import bytes_needed
 
 TIMES = [0.5, 1, 2]
@@ -147,6 +148,6 @@ def test_a_forest_that_cannot_fit_is_refused_before_it_grows(data, monkeypatch):
 
 
 def test_the_memory_estimate_covers_the_trees(data, fit):
-    cohort = fit._cohort(data, None)
+    cohort = fit._cohort(data, Execution())
     per_tree = bytes_needed(cohort, 2, 15, 1) - bytes_needed(cohort, 1, 15, 1)
     assert 1 <= per_tree / np.mean([tree.nbytes for tree in fit.trees]) <= 2

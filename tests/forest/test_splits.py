@@ -8,13 +8,13 @@ from forest_twin import cohorts, ghosh_lin_rises, memberships, nodes, processes,
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from recurtrees import _native
-from recurtrees._runtime.execution import job
+from recurtrees._runtime.execution import Execution
 from recurtrees.forest.growth import prepare
 
 
 def residuals(data):
-    cohort = prepare(data, False, 100, None).cohort
-    with job(1) as running:
+    cohort = prepare(data, False, 100, Execution()).cohort
+    with Execution(1).job() as running:
         return _native.forest_residuals(cohort, running), processes(data, cohort.grid)
 
 
@@ -44,7 +44,9 @@ def test_residuals_with_deaths_are_the_influence_on_the_ghosh_lin_mean(data):
 def test_every_node_takes_the_largest_standardised_pseudo_score(data, least):
     data = data.drop_covariates("group")
     fit = rt.fit_forest(data, trees=2, mtry=2, min_subjects=least)
-    bins = np.column_stack([covariate.initial for covariate in fit._cohort(data, None).covariates])
+    bins = np.column_stack(
+        [covariate.initial for covariate in fit._cohort(data, Execution()).columns.binned]
+    )
     risk, events, _ = processes(data, fit.grid)
     sides = [
         (column <= cut) | (missing_left & (column == 255))

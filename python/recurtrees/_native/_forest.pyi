@@ -1,11 +1,18 @@
 from recurtrees._base.arrays import Bins, Floats, Indices
 from recurtrees._runtime.execution import Job
 from recurtrees.forest.cohort import ForestCohort
-from recurtrees.forest.growth import Settings
+from recurtrees.forest.columns import Columns
+from recurtrees.forest.forecast_growth import Regression
+from recurtrees.forest.outcomes import Table
+from recurtrees.forest.settings import Settings
 
 def forest_grow(
-    cohort: ForestCohort, settings: Settings, trees: tuple[int, int], job: Job
+    cohort: ForestCohort, ranked_slots: int, settings: Settings, trees: range, job: Job
 ) -> list[Bins]: ...
+def forest_grow_rates(
+    regression: Regression, settings: Settings, trees: range, job: Job
+) -> list[Bins]: ...
+def forest_rates(trees: tuple[Bins, ...], columns: Columns, rows: int, job: Job) -> Table: ...
 def forest_curves(
     trees: tuple[Bins, ...],
     cohort: ForestCohort,

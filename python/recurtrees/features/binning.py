@@ -1,6 +1,6 @@
 """Covariates as one byte each, by cut points and levels learned from the training data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,13 +8,16 @@ import polars as pl
 
 from recurtrees import _native
 from recurtrees._base.arrays import BinnedArrays, Bins, Floats, subject_offsets
-from recurtrees._base.errors import DataError, warn
+from recurtrees._base.errors import DataError
 from recurtrees._runtime.execution import map_columns
-from recurtrees._tables.columns import match_training
+from recurtrees._tables.guards import refuse_shifted_flag
 from recurtrees.data.event_data import EventData
+from recurtrees.features.levels import Unseen, as_trained, levels_of, typical_value, warn_of_unseen
+from recurtrees.features.windows import SUMMARIES
 
 MISSING = 255
 MAX_LEVELS = 254
+FLAG_CUT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +37,15 @@ class Variable:
 
     def encode(self, values: pl.Series) -> tuple[Bins, int]:
         """The bins, and how many values were of a kind that training never showed."""
-        values = match_training(values.alias(self.name), self.levels)
-        absent = values.null_count()
-        if self.levels is not None:
-            bins = _level_bins(values, self.levels)
-        elif absent == len(values):
-            bins = np.full(absent, MISSING, np.uint8)
+        values = values.alias(self.name)
+        read = as_trained(values, self.levels)
+        if self.levels is None:
+            bins = _native.bin_numbers(read.to_numpy(), self.cuts)
         else:
-            bins = _native.bin_numbers(values.cast(pl.Float64).to_numpy(), self.cuts)
-        unknown = bins == MISSING
-        count = int(np.count_nonzero(unknown))
-        if self.has_missing:
-            return bins, 0 if self.levels is None else count - absent
-        if count:
-            bins[unknown] = self.typical
-        return bins, count
-
-
-def _level_bins(values: pl.Series, levels: tuple[str, ...]) -> Bins:
-    codes = values.cast(pl.String).cast(pl.Enum(levels), strict=False).to_physical()
-    return codes.cast(pl.UInt8).fill_null(MISSING).to_numpy(writable=True)
+            bins = read.to_physical().cast(pl.UInt8).fill_null(MISSING).to_numpy(writable=True)
+        if read.has_nulls() and not self.has_missing:
+            bins[bins == MISSING] = self.typical
+        return bins, Unseen.among(values, read, self.has_missing).values
 
 
 def cut_points(values: Floats, most: int, spacing: str = "quantile") -> Floats:
@@ -65,19 +57,19 @@ def cut_points(values: Floats, most: int, spacing: str = "quantile") -> Floats:
 def learn_variable(name: str, values: pl.Series, most: int, spacing: str = "quantile") -> Variable:
     present = values.drop_nulls()
     has_missing = len(present) < len(values)
-    if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+    levels = levels_of(present)
+    if levels is None:
         ascending = np.sort(present.cast(pl.Float64).to_numpy())
         cuts = _native.cut_points(ascending, most, spacing == "quantile")
         middle = ascending[(len(ascending) - 1) // 2 : len(ascending) // 2 + 1]
         typical = int(cuts.searchsorted(middle.sum() / len(middle))) if len(middle) else 0
         return Variable(name, cuts, None, has_missing, typical)
-    levels = tuple(present.unique().cast(pl.String).sort())
     if len(levels) > MAX_LEVELS:
         raise DataError(
             f"Covariate {name!r} has {len(levels):,} levels and the limit is {MAX_LEVELS}. "
             "Group the rare levels, or leave it out if it is an identifier."
         )
-    typical = int(np.bincount(_level_bins(present, levels), minlength=1).argmax())
+    typical = levels.index(str(typical_value(present))) if levels else 0
     return Variable(name, np.empty(0), levels, has_missing, typical)
 
 
@@ -106,6 +98,9 @@ def encode(
 
     def binned(variable: Variable) -> tuple[BinnedArrays, int]:
         covariate = data.covariates[variable.name]
+        is_recorded = covariate.formula is None and variable.name not in SUMMARIES
+        if is_recorded and variable.cuts.tolist() == [FLAG_CUT]:
+            refuse_shifted_flag(covariate.all_values().alias(variable.name))
         changes, (bins, unseen) = covariate.changes, variable.encode(covariate.all_values())
         arrays = BinnedArrays(
             variable.bins,
@@ -122,19 +117,7 @@ def encode(
 
     encoded = map_columns(binned, variables, subjects, threads)
     warn_of_unseen(
-        (variable.name, unseen, variable.has_missing)
+        Unseen(variable.name, unseen, variable.has_missing)
         for variable, (_, unseen) in zip(variables, encoded, strict=True)
     )
     return [arrays for arrays, _ in encoded]
-
-
-def warn_of_unseen(covariates: Iterable[tuple[str, int, bool]]) -> None:
-    """From each covariate's name, count of unseen values, and whether training had nulls."""
-    surprises = [
-        f"{count:,} in {name!r}, taken as "
-        + ("missing" if has_missing else "the training median or mode")
-        for name, count, has_missing in covariates
-        if count
-    ]
-    if surprises:
-        warn(f"Levels or nulls that training did not have: {'; '.join(surprises)}.")

@@ -1,20 +1,18 @@
 """A cohort as the forest reads it."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from recurtrees._base.arrays import BinnedArrays, Floats, SpellArrays
+from recurtrees._base.arrays import Floats, SpellArrays
 from recurtrees._base.fingerprint import fingerprint
-from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
-from recurtrees.features.binning import Variable, encode
+from recurtrees.forest.columns import Columns
 
 
 class ForestCohort(NamedTuple):
     spells: SpellArrays
-    covariates: list[BinnedArrays]
+    columns: Columns
     grid: Floats
     """The training times at which a curve can change."""
     time_varying: bool
@@ -26,7 +24,7 @@ class ForestCohort(NamedTuple):
     @property
     def most_units(self) -> int:
         """A bound on the stretches of constant covariates."""
-        return self.subjects + sum(len(covariate.times) for covariate in self.covariates)
+        return self.subjects + sum(len(covariate.times) for covariate in self.columns.binned)
 
     def fingerprint(self) -> str:
         """Of everything that the trees read, in the subjects' order. Saved forests hold it, so the
@@ -34,20 +32,9 @@ class ForestCohort(NamedTuple):
         s = self.spells
         covariates = [
             (x.bins, x.categorical, x.has_missing, x.initial, x.offsets, x.times, x.values)
-            for x in self.covariates
+            for x in self.columns.binned
         ]
         return fingerprint((s.offsets, s.start, s.stop, s.events, s.at_risk, s.death, covariates))
-
-
-def forest_cohort(
-    data: EventData,
-    variables: Sequence[Variable],
-    grid: Floats,
-    time_varying: bool,
-    threads: int | None,
-) -> ForestCohort:
-    known = data if time_varying else data.at_entry()
-    return ForestCohort(spell_arrays(data), encode(variables, known, threads), grid, time_varying)
 
 
 def time_grid(data: EventData, time_varying: bool) -> Floats:

@@ -2,8 +2,7 @@
 
 import math
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -13,14 +12,19 @@ from recurtrees._base.arguments import checked_seed, whole_number
 from recurtrees._base.arrays import Bins, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
-from recurtrees._runtime.distribute import map_tasks
-from recurtrees._runtime.execution import job, thread_count
+from recurtrees._runtime.execution import Execution, Job
+from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
-from recurtrees.data.read.coerce import require_event_data
-from recurtrees.features.binning import Variable, learn_variables
+from recurtrees.data.read.coerce import training_data
+from recurtrees.features.binning import Variable
+from recurtrees.features.factors import Factor, learn_factors
+from recurtrees.features.training import TrainingSummary
 from recurtrees.fits.ranking import common_time, observed_rates
-from recurtrees.forest.cohort import ForestCohort, forest_cohort, time_grid
+from recurtrees.forest.cohort import ForestCohort, time_grid
+from recurtrees.forest.columns import columns_of, learn_others
+from recurtrees.forest.forecast_growth import grow_forecaster
 from recurtrees.forest.model import ForestFit
+from recurtrees.forest.settings import Settings, grow_trees
 
 MAX_TREES = 100_000
 MAX_COVARIATES = 65_535
@@ -28,15 +32,17 @@ MAX_MIN_SUBJECTS = 30_000_000
 MAX_CUTS = 253
 CUTS = 100
 CURVE_POINTS = 12
-# Each task sorts the follow-up again, which costs about as much as two trees.
-LEAST_BATCH, MOST_BATCHES = 8, 64
+FORECAST_TREES = 100
 
 
-class Settings(NamedTuple):
-    mtry: int
-    min_subjects: int
-    seed: int
+@dataclass(frozen=True)
+class CurveGrower:
+    cohort: ForestCohort
     ranked_slots: int
+    settings: Settings
+
+    def __call__(self, trees: range, running: Job) -> list[Bins]:
+        return _native.forest_grow(self.cohort, self.ranked_slots, self.settings, trees, running)
 
 
 def fit_forest(
@@ -47,6 +53,7 @@ def fit_forest(
     min_subjects: int = 15,
     time_varying: bool = False,
     cuts: int = CUTS,
+    forecast_trees: int | None = None,
     seed: int = 0,
     threads: int | None = None,
     executor: Executor | None = None,
@@ -60,10 +67,23 @@ def fit_forest(
     By default the trees read the covariates at entry, and the forest predicts. With
     `time_varying=True` they read the covariates in force at each time, and the forest gives
     `cumulative_intensity` along a known history.
+
+    `forecast` has trees of its own, which read the history and the covariates in force at a start.
+    There are `forecast_trees` of them: by default 100, or `trees` if that is fewer. 0 grows none.
+
+    One `seed` gives one forest, on any number of `threads` and any `executor`. `progress` shows
+    a bar.
     """
-    training = prepare(data, time_varying, cuts, threads)
+    execution = Execution(threads, progress, executor)
+    trees = whole_number("trees", trees, 1, MAX_TREES)
+    forecast_trees = min(trees, FORECAST_TREES) if forecast_trees is None else forecast_trees
+    forecast_trees = whole_number("forecast_trees", forecast_trees, 0, MAX_TREES)
+    training = prepare(data, time_varying, cuts, execution)
     settings = training.settings(mtry, min_subjects, seed)
-    return training.fit(trees, settings, threads, executor, progress)
+    fit = replace(training.fit(trees, settings, execution), training=TrainingSummary.of(data))
+    if not forecast_trees:
+        return fit
+    return replace(fit, forecaster=grow_forecaster(data, forecast_trees, settings, cuts, execution))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,45 +91,50 @@ class Training:
     """What all forests on one cohort share."""
 
     variables: tuple[Variable, ...]
+    factors: tuple[Factor, ...]
     cohort: ForestCohort
     rates: Floats
     ranking_time: float
 
+    @property
+    def covariates(self) -> int:
+        return len(self.variables) + len(self.factors)
+
     def settings(self, mtry: int | None, min_subjects: int, seed: int) -> Settings:
-        count = len(self.variables)
+        count = self.covariates
         return Settings(
             math.ceil(math.sqrt(count))
             if mtry is None
             else whole_number("mtry", mtry, min(1, count), count),
             whole_number("min_subjects", min_subjects, 1, MAX_MIN_SUBJECTS),
             checked_seed(seed),
-            int(np.searchsorted(self.cohort.grid, self.ranking_time, side="right")),
         )
 
     def fit(
         self,
         trees: int,
         settings: Settings,
-        threads: int | None,
-        executor: Executor | None,
-        progress: bool,
+        execution: Execution,
         curve_points: int = CURVE_POINTS,
     ) -> ForestFit:
         trees = whole_number("trees", trees, 1, MAX_TREES)
         cohort, spells = self.cohort, self.cohort.spells
         memory.require(
-            bytes_needed(cohort, trees, settings.min_subjects, thread_count(threads)),
+            bytes_needed(cohort, trees, settings.min_subjects, execution.thread_count),
             f"A forest of {trees:,} trees on {cohort.subjects:,} subjects",
             "Lower `trees` or `threads`, or raise `min_subjects`.",
         )
-        grown = _grow(cohort, settings, trees, threads, executor, progress)
+        ranked_slots = int(np.searchsorted(cohort.grid, self.ranking_time, side="right"))
+        grower = CurveGrower(cohort, ranked_slots, settings)
+        grown = grow_trees(grower, trees, execution, "Growing trees")
         sizes = np.unique(np.geomspace(trees, 1, curve_points).round().astype(int)).tolist()
-        with job(threads, progress, trees, "Scoring out of bag") as running:
+        with execution.job(trees, "Scoring out of bag") as running:
             concordances = _native.forest_concordances(
                 grown, cohort, self.rates, settings.seed, sizes, running
             )
         return ForestFit(
-            variables=self.variables,
+            binned=self.variables,
+            factors=self.factors,
             grid=cohort.grid,
             trees=grown,
             mtry=settings.mtry,
@@ -126,8 +151,8 @@ class Training:
         )
 
 
-def prepare(data: EventData, time_varying: bool, cuts: int, threads: int | None) -> Training:
-    data = require_event_data(data)
+def prepare(data: EventData, time_varying: bool, cuts: int, execution: Execution) -> Training:
+    data = training_data(data)
     if not isinstance(time_varying, bool):
         raise DataError(f"`time_varying` must be True or False, not {time_varying!r}.")
     cuts = whole_number("cuts", cuts, 1, MAX_CUTS)
@@ -135,9 +160,12 @@ def prepare(data: EventData, time_varying: bool, cuts: int, threads: int | None)
         raise DataError(f"A forest takes at most {MAX_COVARIATES:,} covariates. Name fewer.")
     if not data.spells["event"].sum():
         raise DataError("The data has no events, so a forest has nothing to learn from.")
-    variables = learn_variables(data if time_varying else data.at_entry(), cuts, threads=threads)
-    cohort = forest_cohort(data, variables, time_grid(data, time_varying), time_varying, threads)
-    return Training(variables, cohort, observed_rates(data), common_time(data))
+    known = data if time_varying else data.at_entry()
+    factors = learn_factors(known, (), None)
+    variables = learn_others(known, factors, cuts, execution)
+    columns = columns_of(known, variables, factors, execution)
+    cohort = ForestCohort(spell_arrays(data), columns, time_grid(data, time_varying), time_varying)
+    return Training(variables, factors, cohort, observed_rates(data), common_time(data))
 
 
 def bytes_needed(cohort: ForestCohort, trees: int, min_subjects: int, threads: int) -> float:
@@ -147,39 +175,10 @@ def bytes_needed(cohort: ForestCohort, trees: int, min_subjects: int, threads: i
     jumps = np.count_nonzero(cohort.spells.events) + np.count_nonzero(cohort.spells.death)
     leaves = 1 + in_bag * cohort.subjects / (1.4 * min_subjects)
     jump_bytes = 4 + (slots > 32 * jumps / leaves) + (slots > 4096 * jumps / leaves)
-    tables = 1 + sum(covariate.categorical for covariate in cohort.covariates)
+    binned, pooled = cohort.columns
+    tables = 1 + sum(x.categorical for x in binned) + sum(x.codes // 256 + 1 for x in pooled)
     tree = jump_bytes * min(in_bag * jumps, leaves * slots) + 48 * leaves + 256 * tables
     marks = 12 * (jumps + 2 * units)
-    sample = (1 + in_bag) * marks + 48 * units + 2 * tree
-    follow_up = 2 * marks + (len(cohort.covariates) + 100) * units + 32 * slots
+    sample = (1 + in_bag) * marks + (48 + len(binned) * bool(pooled)) * units + 2 * tree
+    follow_up = 2 * marks + (len(binned) + 100) * units + 32 * slots
     return float(trees * tree + follow_up + min(threads, trees) * sample)
-
-
-def _grow(
-    cohort: ForestCohort,
-    settings: Settings,
-    trees: int,
-    threads: int | None,
-    executor: Executor | None,
-    progress: bool,
-) -> tuple[Bins, ...]:
-    with job(threads, progress, trees, "Growing trees") as running:
-        if executor is None:
-            return tuple(_native.forest_grow(cohort, settings, (0, trees), running))
-        size = max(LEAST_BATCH, math.ceil(trees / MOST_BATCHES))
-        batches = map_tasks(
-            executor,
-            _grow_batch,
-            (cohort, settings, threads),
-            [(first, min(first + size, trees)) for first in range(0, trees, size)],
-            lambda batch: running.advance(len(batch)),
-        )
-    return tuple(tree for batch in batches for tree in batch)
-
-
-def _grow_batch(
-    shared: tuple[ForestCohort, Settings, int | None], trees: tuple[int, int]
-) -> list[Bins]:
-    cohort, settings, threads = shared
-    with job(threads) as running:
-        return _native.forest_grow(cohort, settings, trees, running)

@@ -1,7 +1,7 @@
 """A fitted forest."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -13,17 +13,24 @@ from recurtrees._base.arguments import Times, checked_seed, sorted_times
 from recurtrees._base.arrays import Bins, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
-from recurtrees._runtime.execution import Execution, job
-from recurtrees.data.event_data import EventData
-from recurtrees.data.read.coerce import as_event_data, require_event_data
+from recurtrees._runtime.execution import Execution
+from recurtrees._tables.frames import require_columns
+from recurtrees.data.cohort import spell_arrays
+from recurtrees.data.event_data import At, EventData
+from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
 from recurtrees.features.binning import Variable
+from recurtrees.features.factors import Factor
+from recurtrees.features.training import TrainingSummary
 from recurtrees.fits.batches import in_batches
 from recurtrees.fits.effects import Effects
 from recurtrees.fits.fit import Fit
+from recurtrees.fits.forecasts import forecast_table, read_horizons
 from recurtrees.fits.profiles import Profile
 from recurtrees.fits.ranking import observed_rates
 from recurtrees.fits.subject_times import subject_times
-from recurtrees.forest.cohort import ForestCohort, forest_cohort
+from recurtrees.forest.cohort import ForestCohort
+from recurtrees.forest.columns import columns_of
+from recurtrees.forest.forecaster import Forecaster
 
 DEFAULT_TIMES = 50
 
@@ -32,7 +39,7 @@ DEFAULT_TIMES = 50
 class ForestFit(Fit, Effects):
     """A recurrent-event survival forest. Build it with `fit_forest`."""
 
-    variables: tuple[Variable, ...]
+    binned: tuple[Variable, ...]
     grid: Floats
     trees: tuple[Bins, ...]
     mtry: int
@@ -48,6 +55,16 @@ class ForestFit(Fit, Effects):
     oob_curve: pl.DataFrame
     """trees, error: one minus the out-of-bag concordance of the first so many trees."""
     fingerprint: str
+    factors: tuple[Factor, ...] = ()
+    """The categories with many levels."""
+    forecaster: Forecaster | None = None
+    training: TrainingSummary = field(default_factory=TrainingSummary, kw_only=True)
+
+    @property
+    def variables(self) -> tuple[Variable, ...]:
+        """Every covariate, in the order in which the trees number them."""
+        pooled = (Variable(x.name, np.empty(0), x.levels, True, 0) for x in self.factors)
+        return (*self.binned, *pooled)
 
     @property
     def covariate_names(self) -> tuple[str, ...]:
@@ -74,6 +91,12 @@ class ForestFit(Fit, Effects):
             "min_subjects": f"{self.min_subjects:,}",
             "out-of-bag concordance": f"{self.oob_concordance:.3f}, {ranked}",
         }
+        for factor in self.factors:
+            items[f"levels of {factor.name}"] = (
+                f"{len(factor.levels):,}; others pooled for {factor.subjects[-1]:,} subjects"
+            )
+        if self.forecaster is not None:
+            items["forecast trees"] = f"{len(self.forecaster.event_trees):,}"
         return pl.DataFrame({"item": list(items), "value": list(items.values())})
 
     def predict(
@@ -91,9 +114,38 @@ class ForestFit(Fit, Effects):
                 "This forest was grown with `time_varying=True`, so it needs covariates that are "
                 "not known at entry. Use `cumulative_intensity`, or fit without that option."
             )
-        work = partial(self._curves, sorted_times(times), threads, progress and executor is None)
-        known = as_event_data(data, self.covariate_names).at_entry()
-        return in_batches(work, known, Execution(threads, progress, executor), self.variables)
+        execution = Execution(threads, progress, executor)
+        work = partial(self._curves, sorted_times(times), execution.in_task)
+        known = as_event_data(data, self.covariate_names, self.training.id).at_entry()
+        return in_batches(work, known, execution, self.binned)
+
+    def forecast(
+        self,
+        data: EventData,
+        horizon: Times | None = None,
+        at: At = None,
+        *,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        progress: bool = True,
+    ) -> pl.DataFrame:
+        """id, at, horizon, mean, p_event, p_death, stay_time: the expected events in each `horizon`
+        (by default 90) after `at`, the chances of at least one and of death, and the expected time
+        in stays.
+
+        `at` is each subject's exit by default, or a time, a date, a column of the subjects table,
+        a frame of ids and times, or "discharge". Nothing in `data` dated after it is read.
+        """
+        if self.forecaster is None:
+            raise DataError(
+                "This forest has no trees for forecasts: it was saved by release 0.1, or grown "
+                "with `forecast_trees=0`. It must be refitted with `fit_forest` to forecast."
+            )
+        execution, data = Execution(threads, progress, executor), forecast_data(data)
+        require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
+        horizons = read_horizons(horizon, self.forecaster.follow_up)
+        numbers = partial(self.forecaster.numbers, execution.in_task)
+        return forecast_table(numbers, data, horizons, at, execution)
 
     def cumulative_intensity(
         self,
@@ -113,8 +165,9 @@ class ForestFit(Fit, Effects):
             )
         data = require_event_data(data)
         points = self._default_times(data) if times is None else sorted_times(times)
-        work = partial(self._curves, points, threads, progress and executor is None)
-        return in_batches(work, data, Execution(threads, progress, executor), self.variables)
+        execution = Execution(threads, progress, executor)
+        work = partial(self._curves, points, execution.in_task)
+        return in_batches(work, data, execution, self.binned)
 
     def oob_predict(
         self, data: EventData, times: Times, *, threads: int | None = None, progress: bool = True
@@ -123,9 +176,10 @@ class ForestFit(Fit, Effects):
 
         The mean is null for a subject that every tree drew.
         """
-        cohort, points = self._training_cohort(data, "oob_predict", threads), sorted_times(times)
+        execution = Execution(threads, progress)
+        cohort, points = self._training_cohort(data, "oob_predict", execution), sorted_times(times)
         keys = subject_times(data, points)
-        with job(threads, progress, len(self.trees) * self.subjects, "Predicting") as running:
+        with execution.job(len(self.trees) * self.subjects, "Predicting") as running:
             means = _native.forest_curves(self.trees, cohort, points, self.seed, running)
         return keys.with_columns(mean=pl.Series(means, nan_to_null=True))
 
@@ -134,27 +188,30 @@ class ForestFit(Fit, Effects):
     ) -> pl.DataFrame:
         """variable, importance, largest first: the fall in out-of-bag concordance when a covariate
         is shuffled among each tree's out-of-bag subjects. `data` is the training data."""
-        cohort, seed = self._training_cohort(data, "importance", threads), checked_seed(seed)
+        execution = Execution(threads, progress)
+        cohort, seed = self._training_cohort(data, "importance", execution), checked_seed(seed)
         memory.require(
             cohort.most_units * (5 * len(self.variables) + 200),
             f"The importance of {len(self.variables):,} covariates",
             "Fit the forest to fewer covariates or subjects.",
         )
         rates = observed_rates(data)
-        with job(threads, progress, len(self.trees), "Shuffling covariates") as running:
+        with execution.job(len(self.trees), "Shuffling covariates") as running:
             falls = _native.forest_importance(self.trees, cohort, rates, self.seed, seed, running)
         return pl.DataFrame(
             {"variable": self.covariate_names, "importance": falls},
             schema={"variable": pl.String, "importance": pl.Float64},
         ).sort("importance", descending=True, maintain_order=True)
 
-    def _cohort(self, data: EventData, threads: int | None) -> ForestCohort:
-        return forest_cohort(data, self.variables, self.grid, self.time_varying, threads)
+    def _cohort(self, data: EventData, execution: Execution) -> ForestCohort:
+        known = data if self.time_varying else data.at_entry()
+        columns = columns_of(known, self.binned, self.factors, execution)
+        return ForestCohort(spell_arrays(data), columns, self.grid, self.time_varying)
 
-    def _training_cohort(self, data: EventData, method: str, threads: int | None) -> ForestCohort:
+    def _training_cohort(self, data: EventData, method: str, execution: Execution) -> ForestCohort:
         data = require_event_data(data)
         if data.subjects.height == self.subjects:
-            cohort = self._cohort(data, threads)
+            cohort = self._cohort(data, execution)
             if cohort.fingerprint() == self.fingerprint:
                 return cohort
         raise DataError(
@@ -162,11 +219,9 @@ class ForestFit(Fit, Effects):
             "know which trees left each out. This data has other subjects, events or covariates."
         )
 
-    def _curves(
-        self, times: Floats, threads: int | None, progress: bool, data: EventData
-    ) -> pl.DataFrame:
-        keys, cohort = subject_times(data, times), self._cohort(data, threads)
-        with job(threads, progress, len(self.trees) * cohort.subjects, "Predicting") as running:
+    def _curves(self, times: Floats, execution: Execution, data: EventData) -> pl.DataFrame:
+        keys, cohort = subject_times(data, times), self._cohort(data, execution)
+        with execution.job(len(self.trees) * cohort.subjects, "Predicting") as running:
             means = _native.forest_curves(self.trees, cohort, times, None, running)
         return keys.with_columns(mean=means)
 
@@ -178,8 +233,9 @@ class ForestFit(Fit, Effects):
     def _cohort_mean(
         self, data: EventData, times: Floats, *, scale: str, threads: int | None, progress: bool
     ) -> Floats:
-        cohort = self._cohort(data, threads)
-        with job(threads, progress, len(self.trees), "Averaging") as running:
+        execution = Execution(threads, progress)
+        cohort = self._cohort(data, execution)
+        with execution.job(len(self.trees), "Averaging") as running:
             mean = _native.forest_cohort_mean(self.trees, cohort, times, running)
         return mean[None, None]
 

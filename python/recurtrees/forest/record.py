@@ -1,12 +1,26 @@
 """The saved keys of a forest."""
 
-from recurtrees.features.record import VARIABLE
+from recurtrees.features.record import FACTOR, STAY_LENGTHS, VARIABLE, WINDOWS
+from recurtrees.features.training_record import TRAINING
+from recurtrees.forest.forecaster import Forecaster
 from recurtrees.forest.model import ForestFit
 from recurtrees.storage.schema import Schema
 
+FORECASTER = Schema(
+    Forecaster,
+    "ends rates event_trees death_trees follow_up",
+    windows=WINDOWS,
+    variables=VARIABLE,
+    factors=FACTOR,
+    stays=STAY_LENGTHS,
+)
 FOREST = Schema(
     ForestFit,
     "grid trees mtry min_subjects time_varying seed subjects events deaths ranking_time "
     "oob_concordance oob_curve fingerprint",
+    {"variables": "binned"},
     variables=VARIABLE,
+    factors=FACTOR,
+    forecaster=FORECASTER,
+    training=TRAINING,
 )

@@ -8,7 +8,7 @@ from itertools import islice
 import polars as pl
 
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import job
+from recurtrees._runtime.execution import Execution
 from recurtrees.data.event_data import EventData
 from recurtrees.forest.growth import CUTS, prepare
 
@@ -32,10 +32,12 @@ def tune_forest(
 
     All forests use the same bootstrap samples. By default `mtry` is half, once and twice its usual
     value, and all covariates; `min_subjects` is 5, 15, 45 and so on, up to a tenth of the cohort.
+    The other arguments are those of `fit_forest`.
     """
-    training = prepare(data, time_varying, cuts, threads)
+    execution = Execution(threads, progress, executor)
+    training = prepare(data, time_varying, cuts, execution)
     if mtry is None:
-        count, usual = len(training.variables), training.settings(None, 1, seed).mtry
+        count, usual = training.covariates, training.settings(None, 1, seed).mtry
         mtry = {math.ceil(usual / 2), usual, min(2 * usual, count), count}
     if min_subjects is None:
         largest = max(15, training.cohort.subjects // 10)
@@ -47,9 +49,9 @@ def tune_forest(
         for size in sizes
     }
     rows = []
-    with job(threads, progress, len(grid), "Tuning") as running:
+    with execution.job(len(grid), "Tuning") as running:
         for settings in grid:
-            fit = training.fit(trees, settings, threads, executor, progress=False, curve_points=1)
+            fit = training.fit(trees, settings, execution.quiet, curve_points=1)
             rows.append((settings.mtry, settings.min_subjects, 1 - fit.oob_concordance))
             del fit
             running.advance(1)

@@ -8,6 +8,7 @@ pub(crate) enum Purpose {
     Sample,
     Variables,
     Permutation,
+    Folds,
 }
 
 pub(crate) fn tree_stream(seed: u64, tree: usize, purpose: Purpose) -> Stream {

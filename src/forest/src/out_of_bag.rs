@@ -9,8 +9,8 @@ use crate::ranking::Outcomes;
 use crate::tree::Tree;
 use crate::units::Units;
 
-/// Out-of-bag units whose detours are followed together.
-const WALKERS: usize = 512;
+/// Out-of-bag units whose permuted paths are followed together.
+const ROUTED_TOGETHER: usize = 512;
 
 /// A forest with its training data. One step is one tree.
 pub struct OutOfBag<'a> {
@@ -21,28 +21,28 @@ pub struct OutOfBag<'a> {
 }
 
 /// One tree's out-of-bag units, ascending, with their leaves' risks.
-struct Votes {
+struct LeafRisks {
     members: Vec<u32>,
-    risks: Vec<f32>,
+    values: Vec<f32>,
 }
 
 /// Each unit's risks summed over trees, in the trees' order.
 #[derive(Clone)]
-struct Ballot(Vec<(f64, u32)>);
+struct RiskSums(Vec<(f64, u32)>);
 
-impl Ballot {
-    fn add(&mut self, votes: &Votes) {
-        for (&unit, &risk) in votes.members.iter().zip(&votes.risks) {
-            let (sum, voters) = &mut self.0[unit as usize];
+impl RiskSums {
+    fn add(&mut self, risks: &LeafRisks) {
+        for (&unit, &risk) in risks.members.iter().zip(&risks.values) {
+            let (sum, trees) = &mut self.0[unit as usize];
             *sum += f64::from(risk);
-            *voters += 1;
+            *trees += 1;
         }
     }
 
     /// NaN for a unit that every tree drew.
     fn means(&self, shift: impl Fn(usize) -> f64) -> Vec<f64> {
         let mean =
-            |(unit, &(sum, voters)): (usize, &(f64, u32))| (sum + shift(unit)) / f64::from(voters);
+            |(unit, &(sum, trees)): (usize, &(f64, u32))| (sum + shift(unit)) / f64::from(trees);
         self.0.iter().enumerate().map(mean).collect()
     }
 }
@@ -50,20 +50,20 @@ impl Ballot {
 impl OutOfBag<'_> {
     /// The concordance of the first `sizes[k]` trees, for ascending `sizes`.
     pub fn concordances(&self, sizes: &[usize], monitor: &Monitor) -> Result<Vec<f64>> {
-        let mut ballot = Ballot(vec![(0.0, 0); self.units.count()]);
+        let mut sums = RiskSums(vec![(0.0, 0); self.units.count()]);
         let mut concordances = Vec::new();
         for batch in self.batches() {
-            let vote = |tree| monitor.advance(1).map(|()| self.votes(tree));
-            let votes: Vec<Votes> = batch
+            let route = |tree| monitor.advance(1).map(|()| self.leaf_risks(tree));
+            let risks: Vec<LeafRisks> = batch
                 .clone()
                 .into_par_iter()
-                .map(vote)
+                .map(route)
                 .collect::<Result<_>>()?;
             let mut stages = Vec::new();
-            for (tree, votes) in batch.zip(votes) {
-                ballot.add(&votes);
+            for (tree, risks) in batch.zip(risks) {
+                sums.add(&risks);
                 if sizes.contains(&(tree + 1)) {
-                    stages.push(ballot.means(|_| 0.0));
+                    stages.push(sums.means(|_| 0.0));
                 }
             }
             let score =
@@ -85,15 +85,15 @@ impl OutOfBag<'_> {
         if variables == 0 {
             return Ok(Vec::new());
         }
-        let mut ballot = Ballot(vec![(0.0, 0); self.units.count()]);
+        let mut sums = RiskSums(vec![(0.0, 0); self.units.count()]);
         let mut shifts = vec![0f32; self.units.count() * variables];
         for batch in self.batches() {
             let shuffle = |tree| {
                 monitor.check()?;
-                let votes = self.votes(tree);
-                let mut donors = votes.members.clone();
+                let risks = self.leaf_risks(tree);
+                let mut donors = risks.members.clone();
                 donors.shuffle(&mut tree_stream(shuffle_seed, tree, Purpose::Permutation));
-                Ok((votes, donors))
+                Ok((risks, donors))
             };
             let shuffled: Vec<_> = batch
                 .clone()
@@ -107,46 +107,46 @@ impl OutOfBag<'_> {
                 .div_ceil(2 * rayon::current_num_threads());
             let tasks = shifts.par_chunks_mut(length * variables).enumerate();
             tasks.for_each(|(task, shifts)| {
-                for (tree, (votes, donors)) in self.trees[batch.clone()].iter().zip(&shuffled) {
-                    self.add_shifts(tree, votes, donors, task * length, shifts);
+                for (tree, (risks, donors)) in self.trees[batch.clone()].iter().zip(&shuffled) {
+                    self.add_shifts(tree, risks, donors, task * length, shifts);
                 }
             });
-            shuffled.iter().for_each(|(votes, _)| ballot.add(votes));
+            shuffled.iter().for_each(|(risks, _)| sums.add(risks));
             monitor.advance(batch.len() as u64)?;
         }
-        let intact = self.outcomes.concordance(&ballot.means(|_| 0.0));
+        let intact = self.outcomes.concordance(&sums.means(|_| 0.0));
         let fall = |variable| {
             monitor.check()?;
-            let risks = ballot.means(|unit| f64::from(shifts[unit * variables + variable]));
+            let risks = sums.means(|unit| f64::from(shifts[unit * variables + variable]));
             Ok(intact - self.outcomes.concordance(&risks))
         };
         (0..variables).into_par_iter().map(fall).collect()
     }
 
-    /// Adds what each variable's shuffle changes in the tree's votes to `shifts[unit][variable]`,
+    /// Adds what each variable's shuffle changes in the tree's risks to `shifts[unit][variable]`,
     /// whose units start at `first`.
     fn add_shifts(
         &self,
         tree: &Tree,
-        votes: &Votes,
+        risks: &LeafRisks,
         donors: &[u32],
         first: usize,
         shifts: &mut [f32],
     ) {
         let variables = self.units.variables.len();
         let place = |unit| {
-            votes
+            risks
                 .members
                 .partition_point(|&member| (member as usize) < unit)
         };
         let end = place(first + shifts.len() / variables);
-        for start in (place(first)..end).step_by(WALKERS) {
-            let own = start..end.min(start + WALKERS);
-            let (members, risks) = (&votes.members[own.clone()], &votes.risks[own.clone()]);
-            for (detour, leaf) in self.detours(tree, members, &donors[own]) {
-                let row = members[detour.member as usize] as usize - first;
-                shifts[row * variables + detour.variable as usize] +=
-                    tree.risk(leaf) - risks[detour.member as usize];
+        for start in (place(first)..end).step_by(ROUTED_TOGETHER) {
+            let own = start..end.min(start + ROUTED_TOGETHER);
+            let (members, intact) = (&risks.members[own.clone()], &risks.values[own.clone()]);
+            for (path, leaf) in self.permuted_paths(tree, members, &donors[own]) {
+                let row = members[path.member as usize] as usize - first;
+                shifts[row * variables + path.variable as usize] +=
+                    tree.risk(leaf) - intact[path.member as usize];
             }
         }
     }
@@ -154,52 +154,52 @@ impl OutOfBag<'_> {
     /// The leaf that each member reaches with one variable taken from its donor, for the variables
     /// where that changes the leaf. Only variables on a member's own path can, so the cost does
     /// not grow with their number.
-    fn detours(
+    fn permuted_paths(
         &self,
         tree: &Tree,
         members: &[u32],
         donors: &[u32],
-    ) -> impl Iterator<Item = (Detour, u32)> {
+    ) -> impl Iterator<Item = (PermutedPath, u32)> {
         // Donors lie all over the memory, so each member and its donor are first put side by side.
         let pairs = members
             .iter()
             .zip(donors)
             .flat_map(|(&member, &donor)| [member, donor]);
         let (units, variables) = (self.units.gathered(pairs), self.units.variables.len());
-        let (mut detours, mut nodes) = (Vec::new(), Vec::new());
+        let (mut permuted_paths, mut nodes) = (Vec::new(), Vec::new());
         let mut taken = vec![false; members.len() * variables];
-        let mut walkers: Vec<_> = (0..members.len() as u32)
+        let mut descending: Vec<_> = (0..members.len() as u32)
             .map(|member| (member, tree.split(0)))
             .collect();
-        walkers.retain(|(_, split)| split.left != 0);
+        descending.retain(|(_, split)| split.left != 0);
         // Level by level, so that no step waits for the one before or branches.
-        while !walkers.is_empty() {
-            let (mut found, mut kept) = (detours.len(), 0);
-            detours.resize(found + walkers.len(), Detour::default());
-            nodes.resize(detours.len(), 0);
-            for index in 0..walkers.len() {
-                let (member, split) = walkers[index];
+        while !descending.is_empty() {
+            let (mut found, mut kept) = (permuted_paths.len(), 0);
+            permuted_paths.resize(found + descending.len(), PermutedPath::default());
+            nodes.resize(permuted_paths.len(), 0);
+            for index in 0..descending.len() {
+                let (member, split) = descending[index];
                 let variable = split.rule.variable;
-                let child = |unit| tree.child(&units, split, units.bin(unit, variable));
+                let child = |unit| tree.child(&units, split, unit);
                 let (own, node) = (child(2 * member), child(2 * member + 1));
                 let taken = &mut taken[member as usize * variables + usize::from(variable)];
-                (detours[found], nodes[found]) = (Detour { member, variable }, node);
+                (permuted_paths[found], nodes[found]) = (PermutedPath { member, variable }, node);
                 found += usize::from((node != own) & !*taken);
                 *taken |= node != own;
-                walkers[kept] = (member, tree.split(own));
-                kept += usize::from(walkers[kept].1.left != 0);
+                descending[kept] = (member, tree.split(own));
+                kept += usize::from(descending[kept].1.left != 0);
             }
-            walkers.truncate(kept);
-            detours.truncate(found);
+            descending.truncate(kept);
+            permuted_paths.truncate(found);
             nodes.truncate(found);
         }
         tree.descend(&units, &mut nodes, |place, variable| {
-            2 * detours[place].member + u32::from(variable == detours[place].variable)
+            2 * permuted_paths[place].member + u32::from(variable == permuted_paths[place].variable)
         });
-        detours.into_iter().zip(nodes)
+        permuted_paths.into_iter().zip(nodes)
     }
 
-    /// Enough trees to keep every thread busy, and few enough to hold their votes.
+    /// Enough trees to keep every thread busy, and few enough to hold their risks.
     fn batches(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
         let size = ((1 << 20) / self.units.count().max(1)).max(2 * rayon::current_num_threads());
         let trees = self.trees.len();
@@ -208,7 +208,7 @@ impl OutOfBag<'_> {
             .map(move |first| first..trees.min(first + size))
     }
 
-    fn votes(&self, tree: usize) -> Votes {
+    fn leaf_risks(&self, tree: usize) -> LeafRisks {
         let copies = self
             .units
             .spread(bootstrap(self.seed, tree, self.units.subjects()));
@@ -220,16 +220,17 @@ impl OutOfBag<'_> {
         members.truncate(count);
         let mut leaves = Vec::new();
         self.trees[tree].route(self.units, &members, &mut leaves);
-        let risks = leaves
+        let values = leaves
             .into_iter()
             .map(|leaf| self.trees[tree].risk(leaf))
             .collect();
-        Votes { members, risks }
+        LeafRisks { members, values }
     }
 }
 
+/// A member's way down a tree with one variable taken from its donor.
 #[derive(Clone, Copy, Default)]
-struct Detour {
+struct PermutedPath {
     member: u32,
     variable: u16,
 }

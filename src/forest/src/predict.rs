@@ -23,10 +23,10 @@ pub struct Predictor<'a> {
     /// For each slot up to the last requested time, the first requested time that includes it.
     columns: Vec<u32>,
     /// Along paths, the slots at which each unit is at risk. Otherwise all slots count.
-    windows: Option<Windows>,
+    risk_slots: Option<RiskSlots>,
 }
 
-struct Windows {
+struct RiskSlots {
     /// Unit `i` owns `slots[offsets[i]..offsets[i + 1]]`.
     offsets: Vec<usize>,
     slots: Vec<Range<u32>>,
@@ -46,13 +46,13 @@ impl<'a> Predictor<'a> {
         for (column, &time) in times.iter().enumerate() {
             columns.resize(slots_until(grid, time) as usize, column as u32);
         }
-        let windows = spells.map(|spells| Windows::new(spells, units, grid));
+        let risk_slots = spells.map(|spells| RiskSlots::new(spells, units, grid));
         Self {
             trees,
             units,
             times: times.len(),
             columns,
-            windows,
+            risk_slots,
         }
     }
 
@@ -61,23 +61,23 @@ impl<'a> Predictor<'a> {
     pub fn curves(&self, out_of_bag_seed: Option<u64>, monitor: &Monitor) -> Result<Vec<f64>> {
         let subjects = self.units.subjects();
         let mut curves = vec![0.0; subjects * self.times];
-        let mut voters = vec![0u32; subjects];
+        let mut tree_counts = vec![0u32; subjects];
         // Long blocks unpack each leaf fewer times.
         let block = subjects.div_ceil(rayon::current_num_threads()).max(1);
         let blocks = curves
             .par_chunks_mut(block * self.times)
-            .zip(voters.par_chunks_mut(block));
+            .zip(tree_counts.par_chunks_mut(block));
         blocks
             .enumerate()
-            .try_for_each(|(index, (curves, voters))| {
+            .try_for_each(|(index, (curves, tree_counts))| {
                 let first = index * block;
                 let (mut leaves, mut members) = (Leaves::default(), Vec::new());
                 for (number, tree) in self.trees.iter().enumerate() {
                     let copies = out_of_bag_seed.map(|seed| bootstrap(seed, number, subjects));
                     members.clear();
-                    for (subject, voters) in (first..).zip(voters.iter_mut()) {
+                    for (subject, tree_counts) in (first..).zip(tree_counts.iter_mut()) {
                         if copies.as_ref().is_none_or(|copies| copies[subject] == 0) {
-                            *voters += 1;
+                            *tree_counts += 1;
                             members.extend(
                                 self.units.of(subject..subject + 1).map(|unit| unit as u32),
                             );
@@ -87,10 +87,10 @@ impl<'a> Predictor<'a> {
                         let row = self.subject_of(unit) - first;
                         self.add(unit, rises, &mut curves[row * self.times..][..self.times]);
                     })?;
-                    monitor.advance(voters.len() as u64)?;
+                    monitor.advance(tree_counts.len() as u64)?;
                 }
-                for (curve, &voters) in curves.chunks_mut(self.times).zip(&*voters) {
-                    accumulate(curve, f64::from(voters));
+                for (curve, &tree_counts) in curves.chunks_mut(self.times).zip(&*tree_counts) {
+                    accumulate(curve, f64::from(tree_counts));
                 }
                 Ok(())
             })?;
@@ -102,7 +102,7 @@ impl<'a> Predictor<'a> {
         let members: Vec<u32> = (0..self.units.count() as u32).collect();
         let sum_tree = |leaves: &mut Leaves, tree: &Tree| {
             let mut sums = vec![0.0; self.times];
-            if self.windows.is_some() {
+            if self.risk_slots.is_some() {
                 self.visit(tree, &members, leaves, monitor, |unit, rises| {
                     self.add(unit, rises, &mut sums)
                 })?;
@@ -158,21 +158,21 @@ impl<'a> Predictor<'a> {
     }
 
     fn subject_of(&self, unit: usize) -> usize {
-        self.windows
+        self.risk_slots
             .as_ref()
-            .map_or(unit, |windows| windows.subjects[unit] as usize)
+            .map_or(unit, |risk_slots| risk_slots.subjects[unit] as usize)
     }
 
     #[inline(always)]
     fn add(&self, unit: usize, rises: &[(u32, f64)], sums: &mut [f64]) {
-        let Some(windows) = &self.windows else {
+        let Some(risk_slots) = &self.risk_slots else {
             return rises
                 .iter()
                 .for_each(|&(column, rise)| sums[column as usize] += rise);
         };
-        for window in &windows.slots[windows.offsets[unit]..windows.offsets[unit + 1]] {
-            let later = &rises[rises.partition_point(|&(slot, _)| slot < window.start)..];
-            for &(slot, rise) in later.iter().take_while(|&&(slot, _)| slot < window.end) {
+        for slots in &risk_slots.slots[risk_slots.offsets[unit]..risk_slots.offsets[unit + 1]] {
+            let later = &rises[rises.partition_point(|&(slot, _)| slot < slots.start)..];
+            for &(slot, rise) in later.iter().take_while(|&&(slot, _)| slot < slots.end) {
                 sums[self.columns[slot as usize] as usize] += rise;
             }
         }
@@ -187,27 +187,27 @@ fn accumulate(sums: &mut [f64], divisor: f64) {
     }
 }
 
-impl Windows {
+impl RiskSlots {
     /// Past its exit a subject stays at risk, with its last covariates.
     fn new(spells: &Spells, units: &Units, grid: &[f64]) -> Self {
-        let mut windows = Self {
+        let mut risk_slots = Self {
             offsets: Vec::new(),
             slots: Vec::new(),
             subjects: Vec::new(),
         };
         for subject in 0..units.subjects() {
             units.pieces(spells, subject, |piece| {
-                windows.push(
+                risk_slots.push(
                     piece.unit,
                     slots_until(grid, piece.start)..slots_until(grid, piece.stop),
                 );
             });
             let end = units.of(subject..subject + 1).end;
-            windows.push(end - 1, slots_until(grid, spells.exit(subject))..u32::MAX);
-            windows.subjects.resize(end, subject as u32);
+            risk_slots.push(end - 1, slots_until(grid, spells.exit(subject))..u32::MAX);
+            risk_slots.subjects.resize(end, subject as u32);
         }
-        windows.offsets.push(windows.slots.len());
-        windows
+        risk_slots.offsets.push(risk_slots.slots.len());
+        risk_slots
     }
 
     fn push(&mut self, unit: usize, slots: Range<u32>) {
@@ -250,7 +250,7 @@ impl Leaves {
             let Some(&column) = predictor.columns.get(slot as usize) else {
                 break;
             };
-            let place = if predictor.windows.is_some() {
+            let place = if predictor.risk_slots.is_some() {
                 slot
             } else {
                 column

@@ -166,7 +166,7 @@ fn borrowed_jumps(marks: &[Mark], sides: &[u32], late_entry: bool) -> [Vec<Jump>
 
 /// A stable partition that turns each side in `places` into a place. Returns the left's length.
 #[inline(never)]
-fn divide_rows(rows: &mut [Row], places: &mut [u32], spare: &mut [Row]) -> usize {
+pub(crate) fn divide_rows(rows: &mut [Row], places: &mut [u32], spare: &mut [Row]) -> usize {
     let mut rights = 0;
     for (at, place) in places[..rows.len()].iter_mut().enumerate() {
         let (row, right, lefts) = (rows[at], *place, at - rights);

@@ -29,15 +29,15 @@ impl Mass {
         self.0 as u32
     }
 
-    fn weight(self) -> f64 {
+    pub fn weight(self) -> f64 {
         f64::from((self.0 >> 32) as u32)
     }
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
-pub(crate) struct Tally {
+struct Tally {
     residual: f64,
-    pub mass: Mass,
+    mass: Mass,
 }
 
 impl Add for Tally {
@@ -199,34 +199,6 @@ fn put_in_rank_order(levels: &mut [Tally], ranks: &[u8; BINS]) {
     for (&tally, &rank) in by_level.iter().zip(ranks) {
         levels[rank as usize] = tally;
     }
-}
-
-/// Orders each category's levels by their mean residual at the root, so that a threshold can
-/// part any number of low levels from the high ones.
-pub(crate) fn rank_levels(units: &Units, rows: &[Row], residuals: &[f64]) -> Vec<[u8; BINS]> {
-    let unchanged: [u8; BINS] = std::array::from_fn(|bin| bin as u8);
-    let mut tables = vec![unchanged];
-    for (variable, described) in units.variables.iter().enumerate() {
-        if described.table == 0 {
-            continue;
-        }
-        let mut levels = [Tally::default(); BINS];
-        for (row, &residual) in rows.iter().zip(residuals) {
-            levels[units.bin(row.unit, variable as u16) as usize] += Tally {
-                residual,
-                mass: row.mass,
-            };
-        }
-        let mean = |level: usize| levels[level].residual / levels[level].mass.weight().max(1.0);
-        let mut ordered: Vec<usize> = (0..described.bins).collect();
-        ordered.sort_by(|&a, &b| mean(a).total_cmp(&mean(b)));
-        let mut ranks = unchanged;
-        for (rank, level) in ordered.into_iter().enumerate() {
-            ranks[level] = rank as u8;
-        }
-        tables.push(ranks);
-    }
-    tables
 }
 
 struct Best {

@@ -45,8 +45,9 @@ pub struct Tree<'a> {
     details: &'a [u8],
     /// Tables of each level's rank, on which the rules of categories work.
     ranks: &'a [u8],
-    /// A leaf's own jumps and, for any node, its parent's at times when it has nobody at risk.
-    jumps: &'a [u8],
+    /// In a tree of curves, a leaf's own jumps and, for any node, its parent's at times when it has
+    /// nobody at risk. In a tree of rates, a leaf's rates.
+    contents: &'a [u8],
 }
 
 impl<'a> Tree<'a> {
@@ -80,7 +81,7 @@ impl<'a> Tree<'a> {
     /// Replaces `jumps` with the leaf's, sorted.
     pub(crate) fn curve(&self, leaf: u32, jumps: &mut Vec<Jump>) {
         jumps.clear();
-        unpack(self.own_jumps(leaf), jumps);
+        unpack(self.contents(leaf), jumps);
         self.inherit(leaf, jumps);
     }
 
@@ -89,28 +90,29 @@ impl<'a> Tree<'a> {
         let own = jumps.len();
         while node != 0 {
             node = self.detail(node, Detail::Parent);
-            unpack(self.own_jumps(node), jumps);
+            unpack(self.contents(node), jumps);
         }
         if jumps.len() > own {
             jumps.sort_by_key(|jump| jump.key);
         }
     }
 
-    fn own_jumps(&self, node: u32) -> &[u8] {
+    pub(crate) fn contents(&self, node: u32) -> &[u8] {
         let (first, end) = (
             self.detail(node, Detail::FirstByte),
             self.detail(node, Detail::EndByte),
         );
-        &self.jumps[first as usize..end as usize]
+        &self.contents[first as usize..end as usize]
     }
 
-    /// The child that takes a unit with this bin.
+    /// The child that takes this unit.
     #[inline(always)]
-    pub(crate) fn child(&self, units: &Units, split: Split, bin: u8) -> u32 {
+    pub(crate) fn child(&self, units: &Units, split: Split, unit: u32) -> u32 {
         let rank = if self.ranks.len() == BINS {
-            bin
+            units.bin(unit, split.rule.variable)
         } else {
-            self.ranks[units.variables[split.rule.variable as usize].table * BINS + bin as usize]
+            let variable = split.rule.variable;
+            self.ranks[units.variables[variable as usize].table * BINS + units.code(unit, variable)]
         };
         split.left + u32::from(!split.rule.goes_left(rank))
     }
@@ -147,7 +149,7 @@ impl<'a> Tree<'a> {
                 for index in 0..count.min(BLOCK) {
                     let (place, split) = (moving[index], Split::from(splits[index]));
                     let unit = source(block * BLOCK + place as usize, split.rule.variable);
-                    let child = tree.child(units, split, units.bin(unit, split.rule.variable));
+                    let child = tree.child(units, split, unit);
                     let word = tree.word(child);
                     reached[place as usize] = child;
                     (moving[kept % BLOCK], splits[kept % BLOCK]) = (place, word);
@@ -161,20 +163,20 @@ impl<'a> Tree<'a> {
 }
 
 /// A tree being grown. It starts as a root.
-pub(crate) struct Sapling {
+pub(crate) struct TreeBuilder {
     splits: Vec<[u8; 8]>,
     details: Vec<[u8; 4]>,
     pub ranks: Vec<[u8; BINS]>,
-    jumps: Vec<u8>,
+    contents: Vec<u8>,
 }
 
-impl Sapling {
+impl TreeBuilder {
     pub fn new(ranks: Vec<[u8; BINS]>) -> Self {
         Self {
             splits: vec![[0; 8]],
             details: vec![[0; 4]; DETAILS],
             ranks,
-            jumps: Vec::new(),
+            contents: Vec::new(),
         }
     }
 
@@ -194,9 +196,19 @@ impl Sapling {
     }
 
     pub fn set_jumps(&mut self, node: u32, jumps: &[Jump]) {
-        self.set(node, Detail::FirstByte, self.jumps.len() as u32);
-        pack(jumps, &mut self.jumps);
-        self.set(node, Detail::EndByte, self.jumps.len() as u32);
+        self.set_contents(node, |bytes| pack(jumps, bytes));
+    }
+
+    pub fn set_contents(&mut self, node: u32, append: impl FnOnce(&mut Vec<u8>)) {
+        self.set(node, Detail::FirstByte, self.contents.len() as u32);
+        append(&mut self.contents);
+        self.set(node, Detail::EndByte, self.contents.len() as u32);
+    }
+
+    /// Whether a rule sends a unit of the tree's own sample left.
+    pub fn goes_left(&self, units: &Units, rule: Rule) -> impl Fn(u32) -> bool {
+        let ranks = &self.ranks[units.variables[rule.variable as usize].table];
+        move |unit| rule.goes_left(ranks[units.bin(unit, rule.variable) as usize])
     }
 
     pub fn set_risk(&mut self, leaf: u32, risk: f64) {
@@ -212,13 +224,13 @@ impl Sapling {
             splits: self.splits.as_flattened(),
             details: self.details.as_flattened(),
             ranks: self.ranks.as_flattened(),
-            jumps: &self.jumps,
+            contents: &self.contents,
         }
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
         let tree = self.view();
-        let parts = [tree.splits, tree.details, tree.ranks, tree.jumps];
+        let parts = [tree.splits, tree.details, tree.ranks, tree.contents];
         let mut bytes = Vec::with_capacity(parts.iter().map(|part| part.len() + 5).sum());
         for part in parts {
             // A length, then the bytes: what `from_bytes` borrows.

@@ -14,15 +14,35 @@ pub(crate) struct Variable {
     pub bins: usize,
     /// Which of a tree's rank tables orders the bins. Table 0 leaves them as they are.
     pub table: usize,
+    /// For a pooled category, the first of the two columns that hold its codes' higher bytes. Its
+    /// ranks take as many tables as they need.
+    pub high_bytes: Option<usize>,
 }
 
+/// A category whose codes outgrow a bin. Its own column holds their lowest byte, and two columns
+/// after all the variables hold the others.
+#[derive(Clone, Copy)]
+pub struct PooledCategory {
+    pub variable: u16,
+    pub codes: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct Columns<'a> {
+    pub binned: &'a [BinnedCovariate<'a>],
+    pub pooled: &'a [PooledCategory],
+}
+
+#[derive(Clone)]
 pub struct Units {
     pub(crate) variables: Vec<Variable>,
+    pub(crate) pooled: Vec<PooledCategory>,
+    width: usize,
     /// Row-major, since a node reads several variables of few units.
     bins: Vec<u8>,
     /// Subject `i` owns units `offsets[i]..offsets[i + 1]`.
     offsets: Vec<u32>,
-    /// The time after which each unit's covariates hold. Empty when units are whole subjects.
+    /// The time after which each unit's covariates hold. Empty unless units follow paths.
     begins: Vec<f64>,
 }
 
@@ -37,8 +57,9 @@ pub(crate) struct Piece {
 
 impl Units {
     /// One unit for each subject, with the covariates known at entry.
-    pub fn at_entry(subjects: usize, covariates: &[BinnedCovariate]) -> Self {
+    pub fn at_entry(subjects: usize, columns: Columns) -> Self {
         const BLOCK: usize = 1024;
+        let covariates = columns.binned;
         let width = covariates.len().max(1);
         let mut bins = vec![0; subjects * covariates.len()];
         (bins.par_chunks_mut(BLOCK * width).enumerate()).for_each(|(block, rows)| {
@@ -49,22 +70,26 @@ impl Units {
                 }
             }
         });
+        Self::new(columns, bins, (0..=subjects as u32).collect(), Vec::new())
+    }
+
+    /// One unit for each row of the columns. Subject `i` owns `offsets[i]..offsets[i + 1]`, which
+    /// is not empty.
+    pub fn windows(offsets: &[u32], columns: Columns) -> Self {
         Self {
-            variables: variables(covariates),
-            bins,
-            offsets: (0..=subjects as u32).collect(),
-            begins: Vec::new(),
+            offsets: offsets.to_vec(),
+            ..Self::at_entry(offsets[offsets.len() - 1] as usize, columns)
         }
     }
 
     /// A new unit wherever a subject's bins change.
-    pub fn along_paths(subjects: usize, covariates: &[BinnedCovariate]) -> Self {
+    pub fn along_paths(subjects: usize, columns: Columns) -> Self {
         let (mut bins, mut offsets, mut begins) = (Vec::new(), vec![0], Vec::new());
         let (mut changes, mut row) = (Vec::new(), Vec::new());
         for subject in 0..subjects {
             row.clear();
             changes.clear();
-            for (column, covariate) in covariates.iter().enumerate() {
+            for (column, covariate) in columns.binned.iter().enumerate() {
                 row.push(covariate.initial[subject]);
                 let change = |at| (covariate.times[at], column, covariate.values[at]);
                 changes.extend(covariate.changes_of(subject).map(change));
@@ -83,8 +108,14 @@ impl Units {
             }
             offsets.push(begins.len() as u32);
         }
+        Self::new(columns, bins, offsets, begins)
+    }
+
+    fn new(columns: Columns, bins: Vec<u8>, offsets: Vec<u32>, begins: Vec<f64>) -> Self {
         Self {
-            variables: variables(covariates),
+            variables: variables(columns),
+            pooled: columns.pooled.to_vec(),
+            width: columns.binned.len(),
             bins,
             offsets,
             begins,
@@ -98,6 +129,8 @@ impl Units {
         units.for_each(|unit| bins.extend_from_slice(self.row(unit)));
         Self {
             variables: self.variables.clone(),
+            pooled: self.pooled.clone(),
+            width: self.width,
             bins,
             offsets: vec![0],
             begins: Vec::new(),
@@ -136,18 +169,30 @@ impl Units {
 
     #[inline(always)]
     pub(crate) fn row(&self, unit: u32) -> &[u8] {
-        let width = self.variables.len();
-        &self.bins[unit as usize * width..][..width]
+        &self.bins[unit as usize * self.width..][..self.width]
     }
 
     #[inline(always)]
     pub(crate) fn bin(&self, unit: u32, variable: u16) -> u8 {
-        self.bins[unit as usize * self.variables.len() + variable as usize]
+        self.bins[unit as usize * self.width + variable as usize]
+    }
+
+    pub(crate) fn set_bin(&mut self, unit: u32, variable: u16, bin: u8) {
+        self.bins[unit as usize * self.width + variable as usize] = bin;
+    }
+
+    /// The bin or, for a pooled category, the level's code.
+    #[inline(always)]
+    pub(crate) fn code(&self, unit: u32, variable: u16) -> usize {
+        let row = self.row(unit);
+        let high = self.variables[variable as usize].high_bytes;
+        let high = high.map_or(0, |at| u16::from_le_bytes([row[at], row[at + 1]]));
+        usize::from(high) * BINS + usize::from(row[variable as usize])
     }
 
     /// Gives each unit its subject's value.
     pub(crate) fn spread(&self, by_subject: Vec<u8>) -> Vec<u8> {
-        if !self.follow_paths() {
+        if self.count() == self.subjects() {
             return by_subject;
         }
         let mut by_unit = Vec::with_capacity(self.count());
@@ -191,7 +236,8 @@ impl Units {
     }
 }
 
-fn variables(covariates: &[BinnedCovariate]) -> Vec<Variable> {
+fn variables(columns: Columns) -> Vec<Variable> {
+    let count = columns.binned.len() - 2 * columns.pooled.len();
     let mut tables = 0;
     let describe = |covariate: &BinnedCovariate| {
         let unordered = covariate.categorical && covariate.bins > 2;
@@ -199,7 +245,14 @@ fn variables(covariates: &[BinnedCovariate]) -> Vec<Variable> {
         Variable {
             bins: covariate.bins.into(),
             table: if unordered { tables } else { 0 },
+            high_bytes: None,
         }
     };
-    covariates.iter().map(describe).collect()
+    let mut variables: Vec<_> = columns.binned[..count].iter().map(describe).collect();
+    for (place, category) in columns.pooled.iter().enumerate() {
+        let variable = &mut variables[category.variable as usize];
+        (variable.table, variable.high_bytes) = (tables + 1, Some(count + 2 * place));
+        tables += category.codes.div_ceil(BINS);
+    }
+    variables
 }

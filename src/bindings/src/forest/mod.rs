@@ -1,18 +1,88 @@
+mod rates;
+
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1 as Array};
 use pyo3::prelude::*;
 use recurtrees_core::{BinnedCovariate, Monitor, Result};
-use recurtrees_forest::{OutOfBag, Outcomes, Predictor, Settings, Timeline, Tree, Units};
+use recurtrees_forest::{
+    Columns, OutOfBag, Outcomes, PooledCategory, Predictor, Settings, Timeline, Tree, Units,
+};
 
 use crate::cohort::{BinnedArrays, SpellArrays, covariate_views};
 use crate::job::Job;
 
 type Output<'py, T> = Bound<'py, PyArray1<T>>;
 
+/// `recurtrees.forest.columns.PooledColumn`.
+#[derive(FromPyObject)]
+struct PooledColumn {
+    variable: u16,
+    codes: usize,
+}
+
+/// `recurtrees.forest.columns.Columns`.
+#[derive(FromPyObject)]
+struct ColumnArrays<'py> {
+    binned: Vec<BinnedArrays<'py>>,
+    pooled: Vec<PooledColumn>,
+}
+
+/// [`ColumnArrays`] that other threads can read.
+struct ColumnViews<'a> {
+    binned: Vec<BinnedCovariate<'a>>,
+    pooled: Vec<PooledCategory>,
+}
+
+impl ColumnArrays<'_> {
+    fn view(&self) -> PyResult<ColumnViews<'_>> {
+        let pooled = self.pooled.iter();
+        Ok(ColumnViews {
+            binned: covariate_views(&self.binned)?,
+            pooled: (pooled
+                .map(|&PooledColumn { variable, codes }| PooledCategory { variable, codes }))
+            .collect(),
+        })
+    }
+}
+
+impl ColumnViews<'_> {
+    fn columns(&self) -> Columns<'_> {
+        Columns {
+            binned: &self.binned,
+            pooled: &self.pooled,
+        }
+    }
+}
+
+/// `recurtrees.forest.settings.Settings`.
+#[derive(FromPyObject)]
+struct GrowthSettings {
+    mtry: usize,
+    min_subjects: u32,
+    seed: u64,
+}
+
+impl From<GrowthSettings> for Settings {
+    fn from(settings: GrowthSettings) -> Self {
+        Self {
+            mtry: settings.mtry,
+            min_subjects: settings.min_subjects,
+            seed: settings.seed,
+        }
+    }
+}
+
+/// A `range` of trees' numbers.
+#[derive(FromPyObject)]
+struct Numbers {
+    start: usize,
+    stop: usize,
+}
+
 /// `recurtrees.forest.cohort.ForestCohort`.
 #[derive(FromPyObject)]
 struct Cohort<'py> {
     spells: SpellArrays<'py>,
-    covariates: Vec<BinnedArrays<'py>>,
+    columns: ColumnArrays<'py>,
     grid: Array<'py, f64>,
     time_varying: bool,
 }
@@ -20,7 +90,7 @@ struct Cohort<'py> {
 /// A [`Cohort`] that other threads can read.
 struct View<'a> {
     spells: recurtrees_core::Spells<'a>,
-    covariates: Vec<BinnedCovariate<'a>>,
+    columns: ColumnViews<'a>,
     grid: &'a [f64],
     time_varying: bool,
 }
@@ -29,7 +99,7 @@ impl Cohort<'_> {
     fn view(&self) -> PyResult<View<'_>> {
         Ok(View {
             spells: self.spells.view()?,
-            covariates: covariate_views(&self.covariates)?,
+            columns: self.columns.view()?,
             grid: self.grid.as_slice()?,
             time_varying: self.time_varying,
         })
@@ -43,7 +113,7 @@ impl View<'_> {
         } else {
             Units::at_entry
         };
-        build(self.spells.subjects(), &self.covariates)
+        build(self.spells.subjects(), self.columns.columns())
     }
 
     fn timeline(&self, units: &Units, monitor: &Monitor) -> Result<Timeline> {
@@ -95,6 +165,13 @@ fn slices<'a>(trees: &'a [Array<'_, u8>]) -> PyResult<Vec<&'a [u8]>> {
     trees.iter().map(|tree| Ok(tree.as_slice()?)).collect()
 }
 
+fn arrays(py: Python<'_>, trees: Vec<Vec<u8>>) -> Vec<Output<'_, u8>> {
+    trees
+        .into_iter()
+        .map(|tree| tree.into_pyarray(py))
+        .collect()
+}
+
 fn read<'a>(trees: &[&'a [u8]]) -> Result<Vec<Tree<'a>>> {
     trees.iter().map(|bytes| Tree::from_bytes(bytes)).collect()
 }
@@ -103,26 +180,18 @@ fn read<'a>(trees: &[&'a [u8]]) -> Result<Vec<Tree<'a>>> {
 fn forest_grow<'py>(
     py: Python<'py>,
     cohort: Cohort<'py>,
-    settings: (usize, u32, u64, u32),
-    trees: (usize, usize),
+    ranked_slots: u32,
+    settings: GrowthSettings,
+    trees: Numbers,
     job: Job,
 ) -> PyResult<Vec<Output<'py, u8>>> {
-    let (cohort, (mtry, min_subjects, seed, ranked_slots)) = (cohort.view()?, settings);
-    let settings = Settings {
-        mtry,
-        min_subjects,
-        seed,
-        ranked_slots,
-    };
+    let (cohort, settings, trees) = (cohort.view()?, settings.into(), trees.start..trees.stop);
     let grown = job.run(py, |monitor| {
         let units = cohort.units();
         let timeline = cohort.timeline(&units, monitor)?;
-        recurtrees_forest::grow(&units, &timeline, settings, trees.0..trees.1, monitor)
+        recurtrees_forest::grow(&units, &timeline, ranked_slots, settings, trees, monitor)
     })?;
-    Ok(grown
-        .into_iter()
-        .map(|tree| tree.into_pyarray(py))
-        .collect())
+    Ok(arrays(py, grown))
 }
 
 #[pyfunction]
@@ -235,6 +304,8 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(forest_cohort_mean, module)?)?;
     module.add_function(wrap_pyfunction!(forest_concordances, module)?)?;
     module.add_function(wrap_pyfunction!(forest_importance, module)?)?;
+    module.add_function(wrap_pyfunction!(rates::forest_grow_rates, module)?)?;
+    module.add_function(wrap_pyfunction!(rates::forest_rates, module)?)?;
     module.add_function(wrap_pyfunction!(forest_residuals, module)?)?;
     module.add_function(wrap_pyfunction!(forest_bootstrap, module)?)?;
     module.add_function(wrap_pyfunction!(forest_nodes, module)?)
