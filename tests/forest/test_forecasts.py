@@ -18,7 +18,7 @@ DEATH_RATES = np.array([0.01, 0.06])
 @pytest.fixture(scope="module")
 def known():
     """Poisson events of rate 0.1 or 0.4, and deaths whose rate depends on another flag."""
-    random, count = np.random.default_rng(0), 6000
+    random, count = np.random.default_rng(0), 16_000
     busy, frail = random.integers(2, size=(2, count))
     death, lost = random.exponential(1 / DEATH_RATES[frail]), random.uniform(5, 30, count)
     people = pl.DataFrame(
