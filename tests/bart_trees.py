@@ -8,11 +8,15 @@ from unittest import mock
 
 import numpy as np
 import recurtrees as rt
-from recurtrees.bart import diagnostics, sampling
+from recurtrees._runtime.execution import Execution
+from recurtrees.bart.fitting import sample
+from recurtrees.bart.specification import Options, specify
+from recurtrees.bart.tuning import Tables
 from scipy import special, stats
 
 LEAF, MISSING = 65535, 255
 LEAF_CODE = LEAF << 16
+QUIET = Execution()
 LINKS = {
     "probit": {"link": "probit"},
     "logit": {"link": "logit"},
@@ -27,20 +31,51 @@ def quiet_fit(data, **settings):
         return rt.fit_bart(data, progress=False, **settings)
 
 
+def specified(data, **settings):
+    defaults = {name: rt.fit_bart.__kwdefaults__[name] for name in Options._fields}
+    return specify(data, Options(**defaults | settings))
+
+
+def changed_fit(data, change, execution=QUIET, checkpoint=None, **settings):
+    """A fit in which every model has been through `change`."""
+    specification = specified(data, **settings)
+    models = [change(model) for model in specification.models]
+    with warnings.catch_warnings(action="ignore", category=rt.ConvergenceWarning):
+        return sample(specification._replace(models=models), execution, checkpoint)
+
+
+def with_cuts(model, **cuts):
+    """With the given cuts of `time`, `since` and `count`."""
+    fields = {f"{name}_cuts": np.array(values, float) for name, values in cuts.items()}
+    return replace(model, plan=replace(model.plan, layout=replace(model.plan.layout, **fields)))
+
+
+def never_at_risk(model):
+    """Without any data, so that its posterior is its prior."""
+    (cohort,) = model.plan.cohorts
+    spells = cohort.spells._replace(at_risk=np.zeros_like(cohort.spells.at_risk))
+    plan = replace(model.plan, cohorts=(cohort._replace(spells=spells),))
+    return replace(model, plan=plan, offset=0.0)
+
+
+def on_tables(model, units=0):
+    return replace(model, tables=Tables(10 * units, units))
+
+
 def chosen_cuts(**cuts):
-    """Fits inside this context take the given cuts of `time`, `since` and `count`."""
-    plan, fields = sampling.plan_layout, {f"{k}_cuts": np.array(v, float) for k, v in cuts.items()}
-    return mock.patch.object(
-        sampling, "plan_layout", lambda *a, **k: replace(plan(*a, **k), **fields)
-    )
+
+    from recurtrees.bart import plan
+
+    old, fields = plan.plan_layout, {f"{k}_cuts": np.array(v, float) for k, v in cuts.items()}
+    return mock.patch.object(plan, "plan_layout", lambda *a: replace(old(*a), **fields))
 
 
-def fit_with_cuts(data, time=(), since=(), count=(), **settings):
-    with (
-        chosen_cuts(time=time, since=since, count=count),
-        mock.patch.object(diagnostics, "WATCHED_SUBJECTS", 1),
-    ):
-        return quiet_fit(data, **settings).posterior
+def fit_with_cuts(data, time=(), since=(), count=(), change=lambda model: model, **settings):
+    """The main model alone, by default without a frailty."""
+    model = specified(data, **{"frailty": False} | settings).models[0]
+    model = change(with_cuts(model, time=time, since=since, count=count))
+    with QUIET.job() as running:
+        return model.sample(QUIET, running, None).posterior
 
 
 class Trees:

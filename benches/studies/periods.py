@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from recurtrees.bart.layout import cohort_arrays, plan_layout
+from recurtrees.bart.layout import Steps, cohort_arrays, plan_layout
 from recurtrees.features.binning import learn_variables
 
 HISTORY = ["start", "since_event", "prior_events"]
@@ -12,7 +12,7 @@ HIGHEST_CHANCE = 0.995
 def default_layout(data):
     """The tick, and the times at which default BART lets the intensity step."""
     cohort = cohort_arrays(learn_variables(data, 100, "quantile"), data)
-    return plan_layout(data, cohort, "cloglog", None, None, 100, "quantile")
+    return plan_layout(data, cohort, Steps("cloglog", None, None, 100, "quantile"))
 
 
 def split_intervals(data, time_cuts, since_cuts=()):

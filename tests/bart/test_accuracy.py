@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from bart_trees import Trees, quiet_fit
-from recurtrees.bart import sampling
+from bart_trees import Trees, changed_fit, on_tables, quiet_fit
 
 bench = SimpleNamespace(**run_path(Path(__file__).parents[2] / "benches" / "forecasts.py"))
 SHORT = {"chains": 2, "warmup": 300, "draws": 100, "thin": 2, "segment_passes": 2}
@@ -78,11 +77,12 @@ def test_frailty_does_not_make_noise_look_predictive():
     assert scores["concordance"].mean() == pytest.approx(0.5, abs=0.05)
 
 
-def test_every_chain_on_tables_finds_the_few_variables_among_many(monkeypatch):
+def test_every_chain_on_tables_finds_the_few_variables_among_many():
     """Direct moves are made as rare as they are for a million subjects."""
-    monkeypatch.setattr(sampling, "table_units", lambda link: 50)
     build, _ = run_path(Path(bench.__file__).with_name("scale.py"))["daily"](3000, covariates=400)
-    posterior = quiet_fit(build(), chains=8, warmup=200, draws=1, thin=1).posterior
+    posterior = changed_fit(
+        build(), lambda model: on_tables(model, 50), chains=8, warmup=200, draws=1, thin=1
+    ).posterior
     trees, names = Trees(posterior.events.rules), [x.name for x in posterior.variables]
     since_event, flag = 1, 4 + names.index("x11")
     for variable in (since_event, flag):

@@ -3,7 +3,6 @@
 from functools import cache
 from itertools import product
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -19,9 +18,9 @@ from bart_trees import (
     fit_with_cuts,
     leaf_distribution,
     log_variable_weights,
+    on_tables,
     rules_of,
 )
-from recurtrees.bart import sampling
 from scipy import special, stats
 
 TICK, BASE, POWER, CHAINS, DRAWS = 2, 0.8, 0.7, 48, 500
@@ -165,7 +164,7 @@ def exact_means(problem, link, count, sparse, scales):
     return np.concatenate(sums) / posterior.sum()
 
 
-def sampled_means(problem, link, count, sparse, scales, runs):
+def sampled_means(problem, link, count, sparse, scales, runs, **settings):
     """[chain, statistic] in the order of `exact_means`, and the names."""
     posterior = fit_with_cuts(
         cohort(problem)[0],
@@ -182,6 +181,7 @@ def sampled_means(problem, link, count, sparse, scales, runs):
         draws=DRAWS,
         thin=16,
         segment_passes=2,
+        **settings,
     )
     trees = Trees(posterior.events.rules, posterior.events.values)
     shapes = {k: v.reshape(-1, count) for k, v in shape_statistics(trees, problem).items()}
@@ -194,8 +194,8 @@ def sampled_means(problem, link, count, sparse, scales, runs):
     return np.array([v.reshape(runs, -1).mean(axis=1) for v in found.values()]).T, list(found)
 
 
-def check(name, link, count, sparse, scales, runs=CHAINS):
-    by_chain, names = sampled_means(PROBLEMS[name], link, count, sparse, scales, runs)
+def check(name, link, count, sparse, scales, runs=CHAINS, **settings):
+    by_chain, names = sampled_means(PROBLEMS[name], link, count, sparse, scales, runs, **settings)
     exact = exact_means(PROBLEMS[name], link, count, sparse, scales)
     assert_agrees(by_chain, exact, names, rare=2 / (runs * DRAWS))
 
@@ -238,5 +238,4 @@ def test_two_trees(name, sparse, scales, link):
     ],
 )
 def test_moves_on_tables(name, count, sparse, scales, link):
-    with mock.patch.object(sampling, "table_units", return_value=0):
-        check(name, link, count, sparse, scales, runs=2 * CHAINS)
+    check(name, link, count, sparse, scales, runs=2 * CHAINS, change=on_tables)

@@ -1,8 +1,8 @@
 """Sequential BART against posteriors in which every tree and every missing bin is listed."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import product
-from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,6 @@ import pytest
 import recurtrees as rt
 from bart_exact import every_tree, one_tree_integrals, partitions
 from bart_trees import LINKS, Axis, Trees, assert_agrees, fit_with_cuts
-from recurtrees.bart import fitting, sampling
 from scipy import special, stats
 
 LEVELS = {"number": (-1.0, 0.5, 4.0), "flag": (False, True), "category": ("a", "b", "c")}
@@ -134,26 +133,27 @@ def test_inside_a_fit(kind, link, varies):
         weight = column_evidence(kind, bins, observed, (), np.zeros((8, 1), int))
         total = total + weight * np.tensordot(chances, integrals, 1)
 
-    with (
-        mock.patch.object(sampling, "IMPUTER_TREES", 1),
-        mock.patch.object(fitting, "IMPUTER_TREES", 1),
-    ):
-        posterior = fit_with_cuts(
-            rt.from_intervals(frame, covariates=["x"]),
-            **LINKS[link],
-            grid=2,
-            missing="impute",
-            trees=1,
-            sparse=False,
-            leaf_scale=scales,
-            base=0.8,
-            power=0.7,
-            chains=chains,
-            warmup=100,
-            draws=draws,
-            thin=5,
-            segment_passes=1,
-        )
+    def with_one_imputer_tree(model):
+        plan = replace(model.plan, imputer=replace(model.plan.imputer, trees=1))
+        return replace(model, plan=plan, settings=replace(model.settings, imputer_trees=1))
+
+    posterior = fit_with_cuts(
+        rt.from_intervals(frame, covariates=["x"]),
+        **LINKS[link],
+        change=with_one_imputer_tree,
+        grid=2,
+        missing="impute",
+        trees=1,
+        sparse=False,
+        leaf_scale=scales,
+        base=0.8,
+        power=0.7,
+        chains=chains,
+        warmup=100,
+        draws=draws,
+        thin=5,
+        segment_passes=1,
+    )
     f = Trees(posterior.events.rules, posterior.events.values).sums(cells, 1)
     by_chain = np.hstack([f, f**2]).reshape(chains, draws, -1).mean(axis=1)
     names = [f"f^{power} in bin {bin}" for power in (1, 2) for bin in range(size)]

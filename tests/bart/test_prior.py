@@ -3,7 +3,6 @@
 import random
 from functools import cache
 from math import exp
-from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -20,9 +19,9 @@ from bart_trees import (
     leaf_distribution,
     log_variable_weights,
     narrowed,
+    never_at_risk,
     rules_of,
 )
-from recurtrees.bart import sampling
 
 TREES, CHAINS, DRAWS, ENSEMBLES = 3, 48, 400, 20_000
 BASE, POWER = 0.9, 1.2
@@ -93,33 +92,24 @@ def simulated(sparse):
 def sampled(link, sparse):
     frame = pl.DataFrame({"id": range(12), "start": 0, "stop": [3, 4] * 6, **COVARIATES})
     data = rt.from_intervals(frame.with_columns(event=1), covariates=list(COVARIATES))
-    arrays = sampling.cohort_arrays
-
-    def never_at_risk(*args):
-        cohort = arrays(*args)
-        return cohort._replace(spells=cohort.spells._replace(at_risk=np.zeros(12, bool)))
-
-    with (
-        mock.patch.object(sampling, "cohort_arrays", never_at_risk),
-        mock.patch.object(sampling, "offset", return_value=0.0),
-    ):
-        posterior = fit_with_cuts(
-            data,
-            time=(1, 2, 3),
-            since=(2,),
-            **LINKS[link],
-            trees=TREES,
-            sparse=sparse,
-            leaf_scale=SCALES,
-            base=BASE,
-            power=POWER,
-            chains=CHAINS,
-            warmup=3000,
-            draws=DRAWS,
-            thin=30,
-            segment_passes=1,
-            seed=list(LINKS).index(link),
-        )
+    posterior = fit_with_cuts(
+        data,
+        time=(1, 2, 3),
+        since=(2,),
+        change=never_at_risk,
+        **LINKS[link],
+        trees=TREES,
+        sparse=sparse,
+        leaf_scale=SCALES,
+        base=BASE,
+        power=POWER,
+        chains=CHAINS,
+        warmup=3000,
+        draws=DRAWS,
+        thin=30,
+        segment_passes=1,
+        seed=list(LINKS).index(link),
+    )
     return Trees(posterior.events.rules, posterior.events.values)
 
 

@@ -6,6 +6,7 @@ import sys
 import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -13,11 +14,10 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from bart_trees import LINKS, quiet_fit
+from bart_trees import LINKS, changed_fit, on_tables, quiet_fit
 from bart_twin import cohort, daily_rows, fitted
 from recurtrees._runtime import memory
-from recurtrees.bart import diagnostics, fitting, sampling
-from recurtrees.bart.settings import Schedule
+from recurtrees._runtime.execution import Execution
 from recurtrees.storage import container
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
@@ -56,12 +56,12 @@ def test_threads_within_one_chain_change_nothing(link):
 
 
 @pytest.mark.parametrize("model", [{}, {"power": 0.5, "sparse": False}, IMPUTING[0]], ids=str)
-def test_tables_keep_the_rows_in_step_with_the_trees_on_any_threads(model, monkeypatch):
-    monkeypatch.setattr(sampling, "table_units", lambda link: 0)
+def test_tables_keep_the_rows_in_step_with_the_trees_on_any_threads(model):
     data = cohort() if "missing" in model else rt.simulate.ehr(2500).data
     settings = SHORT | model | {"chains": 1, "warmup": 20, "draws": 4, "thin": 1}
-    fit = quiet_fit(data, threads=1, **settings)
-    assert_same_draws(quiet_fit(data, threads=3, **settings), fit)
+    alone, fit = (changed_fit(data, on_tables, Execution(k), **settings) for k in (1, 3))
+    assert_same_draws(alone, fit)
+    fit = changed_fit(data, on_tables, frailty=False, **settings)
     if "missing" not in model:
         exits = data.subjects.select("id", time="exit")
         months = fit.cumulative_intensity(data, exits["time"].unique(), draws=True)
@@ -195,42 +195,64 @@ def test_arviz_reads_the_traces():
     fit = quiet_fit(cohort(), **SHORT)
     tree, table = fit.to_arviz(), fit.diagnostics()
     values = tree.posterior["cumulative_intensity"]
+    table = table.filter(~pl.col("quantity").str.starts_with("median subject"))
     assert list(values["quantity"].values) == table["quantity"].to_list()
     traces = fit.traces().filter(quantity="subject 3").sort("chain", "draw")
     assert np.array_equal(values.sel(quantity="subject 3").values.ravel(), traces["value"])
     np.testing.assert_allclose(array_stats.rhat(values.values, 0, 1), table["rhat"])
 
 
-@pytest.fixture
-def doubled_twice(monkeypatch):
-    """A short default schedule whose end is no whole number of epochs."""
-    monkeypatch.setattr(fitting, "default_schedule", lambda *_: Schedule(40, 11, 3, 1))
-    monkeypatch.setattr(diagnostics, "is_worth_doubling", lambda _, run, *rest: run.thin < 12)
-    return partial(quiet_fit, cohort(), trees=8, chains=2)
+def extended(execution=Execution(), checkpoint=None, **settings):  # noqa: B008
+    """A short run whose end is no whole number of epochs, and whose event models add chains."""
+
+    def unsatisfied(model):
+        return model if model.death else replace(model, most_chains=6, enough_ess=1e9)
+
+    run = {"trees": 8, "chains": 2, "warmup": 40, "draws": 13, "thin": 3, "segment_passes": 1}
+    return changed_fit(cohort(), unsatisfied, execution, checkpoint, **run | settings)
 
 
-def test_an_extended_run_keeps_its_trees_and_traces_in_step(doubled_twice):
-    fit = doubled_twice()
-    assert (fit.posterior.settings.draws, fit.posterior.settings.thin) == (11, 12)
+def test_added_chains_keep_their_trees_and_traces_in_step():
+    fit = extended(frailty=False)
     finals = fit.cumulative_intensity(cohort(), draws=True).group_by("id", "chain", "draw").last()
     means = finals.group_by("chain", "draw").agg(pl.col("value").mean()).sort("chain", "draw")
     traces = fit.traces().filter(quantity="cohort mean").sort("chain", "draw")
     np.testing.assert_allclose(traces["value"], means["value"], rtol=1e-4)
-    assert fit.forecast(cohort())["p_death"].is_between(0, 1, closed="none").all()
+    assert fit.forecast(cohort(), 9)["p_death"].is_between(0, 1, closed="none").all()
+
+
+def test_added_chains_are_those_of_a_run_that_asked_for_them():
+    grown = extended().posterior.events
+    asked = quiet_fit(cohort(), trees=8, chains=6, warmup=40, draws=4, thin=9, segment_passes=1)
+    assert np.array_equal(grown.values, asked.posterior.events.values)
+    assert np.array_equal(grown.frailty_variance, asked.posterior.events.frailty_variance)
+
+
+def test_the_summary_says_what_ran_for_each_model():
+    said = dict(extended().summary().rows())
+    assert said["draws"] == "6 chains of 4, thinned by 9, after 40 sweeps"
+    for model in ("death", "death from entry", "death in windows"):
+        assert said[model].startswith("2 chains of 13, thinned by 3, after 40 sweeps; nested R-hat")
+    assert said["events in windows"].startswith("6 chains of 4")
+
+
+def test_added_chains_are_the_same_on_an_executor():
+    with ThreadPoolExecutor(3) as pool:
+        assert_same_draws(extended(Execution(1, False, pool)), extended())
 
 
 @pytest.mark.parametrize("missing", ["split", "impute"])
-def test_an_extended_run_resumes_from_any_checkpoint(doubled_twice, missing, tmp_path, monkeypatch):
+def test_a_run_with_added_chains_resumes_from_any_checkpoint(missing, tmp_path, monkeypatch):
     write, copies = container.write, []
 
     def write_and_copy(path, *arguments):
         write(path, *arguments)
         copies.append(path.read_bytes())
 
-    whole = doubled_twice(missing=missing)
+    whole = extended(missing=missing)
     with monkeypatch.context() as patch:
         patch.setattr(container, "write", write_and_copy)
-        assert_same_draws(doubled_twice(missing=missing, checkpoint=tmp_path / "first"), whole)
-    for copy in copies[::-2]:
+        assert_same_draws(extended(missing=missing, checkpoint=tmp_path / "first"), whole)
+    for copy in copies[::-3]:
         (tmp_path / "copy").write_bytes(copy)
-        assert_same_draws(doubled_twice(missing=missing, checkpoint=tmp_path / "copy"), whole)
+        assert_same_draws(extended(missing=missing, checkpoint=tmp_path / "copy"), whole)

@@ -71,7 +71,7 @@ class Problem:
     offset: float = 0.0
     main_effect: Sequence[int] = ()
     tables: Tables | None = None
-    groups: int = tuning.GROUPS
+    groups: int = 1
     """Chains whose numbers differ by a multiple of this start from the same trees."""
     imputer_draws: int = 1
 

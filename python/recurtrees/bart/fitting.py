@@ -3,52 +3,25 @@
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
-from numbers import Real
 from os import PathLike
 
-import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import (
-    checked_seed,
-    number_between,
-    one_of,
-    sorted_times,
-    whole_number,
-)
-from recurtrees._base.errors import DataError
 from recurtrees._runtime.execution import Execution
-from recurtrees._tables.frames import require_columns
-from recurtrees.bart import diagnostics, tuning
+from recurtrees.bart import diagnostics
 from recurtrees.bart.checkpoint import Checkpoint
-from recurtrees.bart.layout import MAX_CUTS, Steps, resolution
 from recurtrees.bart.model import BartFit
-from recurtrees.bart.plan import Binning, Plan
 from recurtrees.bart.posterior import Posterior
-from recurtrees.bart.sampling import Model, Outcome
-from recurtrees.bart.settings import (
-    DEFAULT_LEAF_SCALES,
-    MAX_TREES,
-    Settings,
-    checked_effort,
-    leaf_sds,
-)
+from recurtrees.bart.sampling import Outcome
+from recurtrees.bart.specification import MODELS, Options, Specification, specify
 from recurtrees.data.event_data import EventData
-from recurtrees.data.formulas import refresh_formulas
 from recurtrees.data.periods import Grid
 from recurtrees.data.read.coerce import training_data
 from recurtrees.data.stay_lengths import StayLengths
 from recurtrees.features.count_formulas import CountFormulas
-from recurtrees.features.factors import learn_factors
 from recurtrees.features.training import TrainingSummary
 from recurtrees.features.windows import Windows
-
-# What each plan's models of events and of death are called.
-MODELS = {
-    "main": (diagnostics.MAIN, "death"),
-    "entry": ("events from entry", "death from entry"),
-    "windows": ("events in windows", "death in windows"),
-}
+from recurtrees.storage.container import FilePath
 
 
 def fit_bart(
@@ -108,79 +81,44 @@ def fit_bart(
         executor: Runs the chains, each with `threads` threads.
         checkpoint: A file that is kept up to date, and from which the same call resumes.
     """
-    data = training_data(data)
-    one_of("link", link, DEFAULT_LEAF_SCALES)
-    one_of("cuts", cuts, ("quantile", "uniform"))
-    one_of("missing", missing, ("split", "impute", "impute_periods"))
-    execution, seed = Execution(threads, progress, executor), checked_seed(seed)
-    trees = whole_number("trees", trees, 1, MAX_TREES)
-    if frailty and link != "cloglog":
-        raise DataError(f'A frailty needs `link="cloglog"`. Leave out `frailty` to use {link}.')
-    if treatment is not None:
-        require_columns(list(data.covariates), [treatment], "the data's covariates")
-    if not data.spells["event"].sum():
-        raise DataError("The data has no events, so there is no intensity to fit.")
-    grid = grid if grid is None or isinstance(grid, Real) else sorted_times(grid, "grid")
-    steps = Steps(link, grid, tick, whole_number("max_cuts", max_cuts, 1, MAX_CUTS), cuts)
-    chosen = [level_effects] if isinstance(level_effects, str) else list(level_effects)
-    binning = Binning(steps, missing, learn_factors(data, chosen, treatment))
-    base, power = number_between("base", base, 0, 1), number_between("power", power, 0, 20)
-    given = {"chains": chains, "warmup": warmup, "draws": draws, "thin": thin}
+    options = Options(
+        link=link,
+        frailty=frailty,
+        treatment=treatment,
+        level_effects=level_effects,
+        trees=trees,
+        chains=chains,
+        warmup=warmup,
+        draws=draws,
+        thin=thin,
+        segment_passes=segment_passes,
+        sparse=sparse,
+        leaf_scale=leaf_scale,
+        base=base,
+        power=power,
+        max_cuts=max_cuts,
+        cuts=cuts,
+        grid=grid,
+        tick=tick,
+        missing=missing,
+        seed=seed,
+    )
+    execution = Execution(threads, progress, executor)
+    return sample(specify(training_data(data), options, threads), execution, checkpoint)
 
-    def model(role: str, plan: Plan, death: bool) -> Model:
-        own_link = plan.layout.link
-        default = tuning.default_effort(
-            role + " death" * death, own_link, plan.rows(), float(np.mean(plan.layout.on_rows))
-        )
-        effort = checked_effort(default, **given, segment_passes=segment_passes)
-        settings = Settings(
-            trees=trees,
-            base=base,
-            power=power,
-            leaf_sds=leaf_sds(leaf_scale if own_link == link else None, own_link, trees),
-            sparse=bool(sparse),
-            imputer_trees=tuning.IMPUTER_TREES,
-            chains=effort.chains,
-            warmup=effort.warmup,
-            draws=effort.draws,
-            thin=effort.thin,
-            segment_passes=effort.segment_passes,
-            seed=seed,
-            frailty=own_link == "cloglog" and not death and frailty is True,
-            treatment=treatment,
-        )
-        return Model(MODELS[role][death], plan, death, settings, effort.most_chains, effort.ess)
 
-    plans, windows = _plans(data, binning, seed, threads)
-    deaths = (False, True) if data.has_deaths else (False,)
-    models = [model(role, plan, death) for role, plan in plans.items() for death in deaths]
+def sample(
+    specification: Specification, execution: Execution, checkpoint: FilePath | None = None
+) -> BartFit:
+    data, models, windows = specification
     saved = None
     if checkpoint is not None:
-        saved = Checkpoint(checkpoint, plans["main"], [(x.settings, x.most_chains) for x in models])
+        saved = Checkpoint(
+            checkpoint, models[0].plan, [(x.settings, x.most_chains) for x in models]
+        )
     with execution.job(sum(x.most_cost for x in models), "Sampling") as running:
         outcomes = {x.name: x.sample(execution, running, saved) for x in models}
     return _assembled(data, outcomes, windows)
-
-
-def _plans(
-    data: EventData, binning: Binning, seed: int, threads: int | None
-) -> tuple[dict[str, Plan], Windows | None]:
-    """The main model reads covariates as they are now, so it cannot hold them through a forecast.
-    Where they change, others are trained on their values at entry and at the starts of windows."""
-    main, steps = Plan.of(data, binning, threads), binning.steps
-    plans = {"main": main}
-    tick = main.layout.tick if steps.link == "cloglog" else resolution(main.cohorts[0], None)
-    if any(x.formula is None and x.changes.height for x in data.covariates.values()):
-        same_tick = steps._replace(tick=tick if steps.link == "cloglog" else None)
-        known = refresh_formulas(data.at_entry())
-        plans["entry"] = Plan.of(known, binning._replace(steps=same_tick), threads)
-    elif not tuning._try("ALLW", 0):
-        return plans, None
-    windows = Windows.of(data)
-    cuts = [windows.cut(data, seed, number, tick) for number in range(tuning.WINDOW_CUTS)]
-    own_steps = steps._replace(link="cloglog", grid=None, tick=tick)
-    plans["windows"] = Plan.of_windows(cuts, binning._replace(steps=own_steps), threads)
-    return plans, windows
 
 
 def _assembled(data: EventData, outcomes: dict[str, Outcome], windows: Windows | None) -> BartFit:

@@ -188,6 +188,9 @@ def _since_cuts(cohort: CohortArrays, tick: float) -> Floats:
     shortest = np.quantile(gaps, tuning.SHORTEST_GAP) if len(gaps) else np.inf
     first = max(tick, np.clip(shortest, longest / 1e5, longest / 50))
     cuts = np.geomspace(first, max(first, longest), tuning.SINCE_CUTS + 1)[:-1]
+    if len(gaps):
+        count = tuning._try("GAPQ", 0)
+        cuts = np.append(cuts, np.quantile(gaps, (np.arange(count) + 0.5) / max(count, 1)))
     return _on_ticks(cuts, tick, longest)
 
 
@@ -244,6 +247,7 @@ def _times_since_events(spells: SpellArrays, times: Floats) -> Floats:
 
 def _count_cuts(cohort: CohortArrays, most: int) -> Floats:
     largest = int(spell_histories(cohort)["prior_events"].to_numpy().max())
+    most = min(most, tuning._try("COUNTS", 100))
     if largest <= most:
         return np.arange(largest, dtype=np.float64) + 0.5
     return np.unique(np.geomspace(1, largest, most).round()).astype(np.float64) - 0.5

@@ -1,15 +1,38 @@
 """The saved keys of a BART fit."""
 
+import zlib
+
+import numpy as np
+
 from recurtrees.bart.imputer import Imputer, Target
 from recurtrees.bart.layout import Layout
 from recurtrees.bart.model import BartFit
-from recurtrees.bart.posterior import Posterior, TreeDraws
+from recurtrees.bart.posterior import LEAF, Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
 from recurtrees.features.record import COUNT_FORMULAS, FACTOR, STAY_LENGTHS, VARIABLE, WINDOWS
 from recurtrees.features.training_record import TRAINING
-from recurtrees.storage.schema import Schema
+from recurtrees.storage.schema import Record, Schema
 
-TREES = Schema(TreeDraws, "offset rules values trees frailty_variance level_effects")
+
+class _Trees:
+    """The rules repeat from draw to draw, so they are deflated. Only leaves have values."""
+
+    schema = Schema(TreeDraws, "offset rules values trees frailty_variance level_effects")
+
+    def write(self, draws: TreeDraws) -> Record:
+        rules = zlib.compress(draws.rules.astype("<u4").tobytes(), level=3)
+        values = draws.values[draws.rules >> 16 == LEAF]
+        return self.schema.write(draws) | {"rules": rules, "values": values}
+
+    def read(self, record: Record) -> TreeDraws:
+        rules = np.frombuffer(zlib.decompress(record["rules"]), "<u4")
+        values = np.zeros(len(rules), np.float32)
+        values[rules >> 16 == LEAF] = record["values"]
+        draws: TreeDraws = self.schema.read(record | {"rules": rules, "values": values})
+        return draws
+
+
+TREES = _Trees()
 POSTERIOR = Schema(
     Posterior,
     settings=Schema(

@@ -12,10 +12,10 @@ from recurtrees._runtime.execution import Execution, Job
 from recurtrees.bart import diagnostics, tuning
 from recurtrees.bart.chains import Chain, Problem, Runner
 from recurtrees.bart.checkpoint import Checkpoint
-from recurtrees.bart.layout import offset
 from recurtrees.bart.plan import Plan
 from recurtrees.bart.posterior import Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
+from recurtrees.bart.tuning import Tables
 
 
 class Outcome(NamedTuple):
@@ -31,8 +31,10 @@ class Model:
     name: str
     plan: Plan
     death: bool
+    offset: float
     settings: Settings
     """With the first chains."""
+    tables: Tables | None
     most_chains: int
     enough_ess: float
 
@@ -73,9 +75,10 @@ class Model:
                 cohort,
                 settings,
                 self.death,
-                self._offset,
+                self.offset,
                 plan.main_effect(settings.treatment),
-                tuning.tables(plan.layout.link),
+                self.tables,
+                tuning.GROUPS,
                 imputer_draws=math.ceil(tuning.IMPUTER_DRAWS / settings.chains),
             )
             for cohort in plan.cohorts
@@ -100,7 +103,7 @@ class Model:
                 acceptance=tuple(whole.acceptance.reshape(-1, len(imputer.targets)).mean(axis=0)),
             )
         draws = TreeDraws(
-            self._offset,
+            self.offset,
             whole.rules,
             whole.values,
             settings.trees + (settings.treatment is not None),
@@ -113,10 +116,6 @@ class Model:
         means = whole.expected_events.reshape(len(chains), -1) / plan.data.subjects.height
         traces = diagnostics.watched_traces(posterior, plan.data, means, execution)
         return Outcome(posterior, traces, whole.seconds)
-
-    @property
-    def _offset(self) -> float:
-        return offset(self.plan.layout, self.plan.cohorts[0].spells, self.death)
 
     def _named_levels(self, chains: list[Chain]) -> tuple[np.ndarray, ...]:
         """Each factor's effects, without those of its rare levels."""

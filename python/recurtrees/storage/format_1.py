@@ -1,5 +1,6 @@
 """Format 1's records as format 2's. Both are fixed, so this file never changes."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ def upgrade(record: Record) -> Record:
         for posterior in filter(None, (fit["posterior"], fit["entry_posterior"])):
             for draws in filter(None, (posterior["events"], posterior["deaths"])):
                 draws["trees"] = posterior["settings"]["trees"]
+                draws["values"] = draws["values"][draws["rules"] >> 16 == 65535]
+                draws["rules"] = zlib.compress(draws["rules"].tobytes(), level=1)
     elif model == "cox":
         terms = fit["count_formulas"] = fit.pop("count_terms")
         values = terms.pop("by_count")

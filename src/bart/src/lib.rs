@@ -13,6 +13,7 @@ mod sampler;
 mod simd;
 mod table;
 mod trees;
+mod tuning;
 
 pub use ensemble::Prior;
 pub use forecast::{Forecast, Starts, Stays};

@@ -97,6 +97,10 @@ impl Ensemble {
         }
     }
 
+    pub fn temper(&mut self, power: f64) {
+        self.backfit.power = power;
+    }
+
     pub fn state(&self) -> EnsembleState {
         let mut trees = Packed::default();
         trees.extend(&self.trees);

@@ -7,6 +7,7 @@ use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use recurtrees_core::{Monitor, Result, Stream};
 
+use crate::tuning::knob;
 use super::model::Tables;
 use super::workspace::Workspace;
 use crate::ensemble::Ensemble;
@@ -49,7 +50,7 @@ impl TreeMoves<'_, '_> {
         let (least_length, least_tables) = self.effort_to_explore(resolution);
         // Direct moves get rarer as they get dearer, but they alone can reach every tree.
         let length = ((enough + 1) as f64 / (units + 1) as f64)
-            .powf(0.75)
+            .powf(knob("DIRECT", 0.75))
             .max(least_length);
         self.ensemble
             .sweep_over(trees, length, self.workspace, self.random, self.monitor)?;
@@ -66,7 +67,7 @@ impl TreeMoves<'_, '_> {
         };
         // Segments have their turn several times a sweep.
         let rate = if resolution == Resolution::Rows {
-            6.0
+            knob("RATE", 6.0)
         } else {
             1.8
         };
@@ -94,7 +95,7 @@ impl TreeMoves<'_, '_> {
 
     fn move_on_a_table(&mut self, wanted: [usize; CANDIDATES], units: f64) -> Result<()> {
         let (ensemble, workspace) = (&mut *self.ensemble, &mut *self.workspace);
-        let most_cells = ((CELLS_BY_ROOT * units.sqrt()) as usize).min(MOST_CELLS);
+        let most_cells = ((knob("CELLS", CELLS_BY_ROOT) * units.sqrt()) as usize).min(MOST_CELLS);
         let plan = TablePlan::choose(
             wanted.into_iter(),
             (&ensemble.trees, &workspace.design().domains),
@@ -109,7 +110,7 @@ impl TreeMoves<'_, '_> {
             .map(|free| ensemble.variable_weights()[free])
             .sum();
         let cost = (handled + 0.15) * (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
-        let moves = PASSES_WORTH * units / cost;
+        let moves = knob("WORTH", PASSES_WORTH) * units / cost;
         let covered = plan.trees.len().max(1);
         let scales_every = SWEEPS_BETWEEN_SCALES * ensemble.trees.len() / covered;
         for pass in 1..=(moves / covered as f64).ceil() as usize {

@@ -1,0 +1,157 @@
+"""Which models a fit needs, and the settings of each."""
+
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from recurtrees._base.arguments import (
+    checked_seed,
+    number_between,
+    one_of,
+    sorted_times,
+    whole_number,
+)
+from recurtrees._base.errors import DataError
+from recurtrees._tables.frames import require_columns
+from recurtrees.bart import diagnostics, tuning
+from recurtrees.bart.layout import MAX_CUTS, Steps, offset, resolution
+from recurtrees.bart.plan import Binning, Plan
+from recurtrees.bart.sampling import Model
+from recurtrees.bart.settings import (
+    DEFAULT_LEAF_SCALES,
+    MAX_TREES,
+    Settings,
+    checked_effort,
+    leaf_sds,
+)
+from recurtrees.data.event_data import EventData
+from recurtrees.data.formulas import refresh_formulas
+from recurtrees.data.periods import Grid
+from recurtrees.features.factors import learn_factors
+from recurtrees.features.windows import Windows
+
+# What each plan's models of events and of death are called.
+MODELS = {
+    "main": (diagnostics.MAIN, "death"),
+    "entry": ("events from entry", "death from entry"),
+    "windows": ("events in windows", "death in windows"),
+}
+
+
+class Options(NamedTuple):
+    """The arguments of `fit_bart` that decide its draws, unchecked."""
+
+    link: str
+    frailty: bool | None
+    treatment: str | None
+    level_effects: str | Iterable[str]
+    trees: int
+    chains: int | None
+    warmup: int | None
+    draws: int | None
+    thin: int | None
+    segment_passes: int | None
+    sparse: bool
+    leaf_scale: float | Mapping[float, float] | None
+    base: float
+    power: float
+    max_cuts: int
+    cuts: str
+    grid: Grid
+    tick: float | None
+    missing: str
+    seed: int
+
+
+class Specification(NamedTuple):
+    data: EventData
+    models: list[Model]
+    """The main model of events comes first."""
+    windows: Windows | None
+
+
+def specify(data: EventData, options: Options, threads: int | None = None) -> Specification:
+    binning = _binning(data, options)
+    if options.frailty and options.link != "cloglog":
+        raise DataError(f'A frailty needs `link="cloglog"`. Leave it out to use {options.link}.')
+    if not data.spells["event"].sum():
+        raise DataError("The data has no events, so there is no intensity to fit.")
+    plans, windows = _plans(data, binning, checked_seed(options.seed), threads)
+    deaths = (False, True) if data.has_deaths else (False,)
+    models = [_model(role, plan, x, options) for role, plan in plans.items() for x in deaths]
+    return Specification(data, models, windows)
+
+
+def _binning(data: EventData, options: Options) -> Binning:
+    grid, chosen, treatment = options.grid, options.level_effects, options.treatment
+    steps = Steps(
+        one_of("link", options.link, DEFAULT_LEAF_SCALES),
+        grid if grid is None or isinstance(grid, Real) else sorted_times(grid, "grid"),
+        options.tick,
+        whole_number("max_cuts", options.max_cuts, 1, MAX_CUTS),
+        one_of("cuts", options.cuts, ("quantile", "uniform")),
+    )
+    if treatment is not None:
+        require_columns(list(data.covariates), [treatment], "the data's covariates")
+    several = isinstance(chosen, Iterable) and not isinstance(chosen, str)
+    names = list(chosen) if several else [] if chosen is None else [str(chosen)]
+    missing = one_of("missing", options.missing, ("split", "impute", "impute_periods"))
+    return Binning(steps, missing, learn_factors(data, names, treatment))
+
+
+def _plans(
+    data: EventData, binning: Binning, seed: int, threads: int | None
+) -> tuple[dict[str, Plan], Windows | None]:
+    """The main model reads covariates as they are now, so it cannot hold them through a forecast.
+    Where they change, others are trained on their values at entry and at the starts of windows."""
+    main, steps = Plan.of(data, binning, threads), binning.steps
+    plans = {"main": main}
+    tick = main.layout.tick if steps.link == "cloglog" else resolution(main.cohorts[0], None)
+    if any(x.formula is None and x.changes.height for x in data.covariates.values()):
+        same_tick = steps._replace(tick=tick if steps.link == "cloglog" else None)
+        known = refresh_formulas(data.at_entry())
+        plans["entry"] = Plan.of(known, binning._replace(steps=same_tick), threads)
+    elif not tuning._try("ALLW", 0):
+        return plans, None
+    windows = Windows.of(data)
+    cuts = [windows.cut(data, seed, number, tick) for number in range(tuning.WINDOW_CUTS)]
+    own_steps = steps._replace(link="cloglog", grid=None, tick=tick)
+    plans["windows"] = Plan.of_windows(cuts, binning._replace(steps=own_steps), threads)
+    return plans, windows
+
+
+def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
+    link, trees = plan.layout.link, whole_number("trees", options.trees, 1, MAX_TREES)
+    effort = checked_effort(
+        tuning.default_effort(
+            role + " death" * death, link, plan.rows(), float(np.mean(plan.layout.on_rows))
+        ),
+        chains=options.chains,
+        warmup=options.warmup,
+        draws=options.draws,
+        thin=options.thin,
+        segment_passes=options.segment_passes,
+    )
+    settings = Settings(
+        trees=trees,
+        base=number_between("base", options.base, 0, 1),
+        power=number_between("power", options.power, 0, 20),
+        leaf_sds=leaf_sds(options.leaf_scale if link == options.link else None, link, trees),
+        sparse=bool(options.sparse),
+        imputer_trees=tuning.IMPUTER_TREES,
+        chains=effort.chains,
+        warmup=effort.warmup,
+        draws=effort.draws,
+        thin=effort.thin,
+        segment_passes=effort.segment_passes,
+        seed=checked_seed(options.seed),
+        frailty=link == "cloglog"
+        and not death
+        and (options.frailty is None or bool(options.frailty)),
+        treatment=options.treatment,
+    )
+    centre = offset(plan.layout, plan.cohorts[0].spells, death)
+    name, tables = MODELS[role][death], tuning.tables(link)
+    return Model(name, plan, death, centre, settings, tables, effort.most_chains, effort.ess)
