@@ -15,13 +15,15 @@ from recurtrees._base.errors import DataError, about
 from recurtrees._base.limits import MAX_ROWS, require_at_most
 from recurtrees._base.sorted_keys import keys_of
 from recurtrees._tables.columns import check_covariate_names
-from recurtrees._tables.frames import require_columns
+from recurtrees._tables.frames import Frame, require_columns
 from recurtrees._tables.units import Length
 from recurtrees.data import display, formulas, lookup, periods, subsets
 from recurtrees.data.cohort import Cohort, for_everyone
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.lookup import At
 from recurtrees.data.periods import Grid
+from recurtrees.data.records import features
+from recurtrees.data.records.recipe import HasRecipes
 
 __all__ = ["At", "Builder", "Covariate", "EventData"]
 
@@ -70,6 +72,43 @@ class EventData(Cohort):
         recipes = {**(covariates or {}), **named}
         check_covariate_names({*self.covariates, *recipes})
         return for_everyone(self, lambda data: reduce(_with_covariate, recipes.items(), data))
+
+    def with_features(
+        self,
+        records: Frame,
+        *,
+        time: str | None = None,
+        code: str | None = None,
+        value: str | None = None,
+        id: str | None = None,
+        like: HasRecipes | None = None,
+        recent: Length | Iterable[Length] | None = None,
+        min_subjects: int | None = None,
+        max_codes: int | None = None,
+        icd: int | None = None,
+        prefix: str | None = None,
+    ) -> "EventData":
+        """Add covariates for every common code in `records`, chosen without the outcome.
+
+        A code gives an ever flag, or its latest value if it is measured, and a recent count. ICD
+        codes roll up to their categories, and give the Charlson and Elixhauser scores.
+
+        Args:
+            time: With `code`, `value` and `id`, the columns of `records`. By default they have
+                these names, or those of training. `value` may be absent, and `id` is the cohort's.
+            like: A fit, or a cohort, whose features are rebuilt instead of chosen.
+            recent: The counts' window, or several. By default 180 days, or with times in no stated
+                unit, a tenth of the median follow-up.
+            min_subjects: How many must have a code. By default 1%, and at least 5.
+            max_codes: How many of the commonest codes are kept. By default 300.
+            icd: 9 or 10 if codes such as 4280 or I509 are ICD diagnoses, or False if none is.
+            prefix: Begins each name, to keep apart the features of several tables.
+        """
+        columns = features.Columns(time, code, value, id)
+        options = features.Options(recent, min_subjects, max_codes, icd, prefix)
+        return for_everyone(
+            self, lambda data: features.with_features(data, records, columns, like, options)
+        )
 
     def drop_covariates(self, *names: str) -> "EventData":
         """Without these covariates, such as those that served only to compute another."""

@@ -2,33 +2,45 @@
 
 import math
 from dataclasses import dataclass
+from numbers import Integral
+from typing import TypeAlias
 
-import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import number_between, whole_number
-from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
-from recurtrees._base.limits import MAX_TIME
-from recurtrees._base.sorted_keys import Positions, keys_of, run_ends, run_starts
-from recurtrees._tables.clock import elapsed
-from recurtrees._tables.columns import covariate_values, number_values
-from recurtrees._tables.frames import Frame, as_polars
-from recurtrees.data.covariate import Covariate
-from recurtrees.data.event_data import Builder, EventData
-from recurtrees.ehr.records import Records, column_of, from_steps
+from recurtrees._tables.columns import covariate_values, holds_flags
+from recurtrees._tables.frames import Column, Frame, as_polars
+from recurtrees._tables.units import Length, is_timedelta, length_in
+from recurtrees.data.cohort import Cohort
+from recurtrees.data.event_data import Builder
+from recurtrees.data.records import steps
+from recurtrees.data.records.lengths import DefaultDays, checked_length, in_unit_of
+from recurtrees.data.records.report import Built, RecordBuilder, run
+from recurtrees.data.records.table import Records, column_of, is_measured, measured_values
+
+Window: TypeAlias = tuple[Length, Length | None]
+
+WITHIN, EXPIRES, WINDOW = DefaultDays(270), DefaultDays(180), (DefaultDays(31), DefaultDays(90))
+# A value holds only after its step. To include its near end, a window opens this share early.
+EARLY = 1e-6
 
 
 def ever(table: Frame, *, time: str = "time", id: str | None = None) -> Builder:
-    """1 after the subject's first record, and 0 until then."""
-    return _Recent(Records(as_polars(table), time, id), math.inf)
+    """1 after the subject's first record, and 0 until then.
+
+    In every builder, `time` and `id` name columns of `table`. By default `id` is the cohort's.
+    """
+    return _Recent(Records(as_polars(table), time, id), None)
 
 
 def recent(
-    table: Frame, *, time: str = "time", within: float = 270, id: str | None = None
+    table: Frame, *, time: str = "time", within: Length = WITHIN, id: str | None = None
 ) -> Builder:
-    """1 on (d, d + within] for a record dated d, and 0 otherwise."""
-    return _Recent(Records(as_polars(table), time, id), number_between("within", within, 0))
+    """1 on (d, d + within] for a record dated d, and 0 otherwise. `time` and `id` name columns.
+
+    In every builder, a length is a number in the cohort's unit of time, or a timedelta.
+    """
+    return _Recent(Records(as_polars(table), time, id), checked_length(within, "within"))
 
 
 def window_sum(
@@ -36,25 +48,22 @@ def window_sum(
     *,
     time: str = "time",
     value: str = "value",
-    window: tuple[int, int | None] = (31, 90),
+    window: Window = WINDOW,
     id: str | None = None,
 ) -> Builder:
     """The sum of values dated 31 to 90 days ago, both included; 0 if there are none.
 
-    `window=(1, None)` sums all earlier records.
+    Whole numbers count whole units of time, so `window=(1, None)` sums all earlier records.
+    Fractions and timedeltas are exact ages. `time`, `value` and `id` name columns.
     """
-    return _Window(Records(as_polars(table), time, id), value, *_delays(window))
+    return _Window(Records(as_polars(table), time, id), value, *_ends(window))
 
 
 def window_count(
-    table: Frame,
-    *,
-    time: str = "time",
-    window: tuple[int, int | None] = (31, 90),
-    id: str | None = None,
+    table: Frame, *, time: str = "time", window: Window = WINDOW, id: str | None = None
 ) -> Builder:
-    """The number of records in a window, which is given as for `window_sum`."""
-    return _Window(Records(as_polars(table), time, id), None, *_delays(window))
+    """The number of records in a `window`. It, `time` and `id` are as for `window_sum`."""
+    return _Window(Records(as_polars(table), time, id), None, *_ends(window))
 
 
 def last_value(
@@ -62,15 +71,16 @@ def last_value(
     *,
     time: str = "time",
     value: str = "value",
-    expires: float | None = 180,
+    expires: Length | None = EXPIRES,
     id: str | None = None,
 ) -> Builder:
     """A value dated d holds on (d, d + expires] unless a newer one comes, and is then missing.
 
     `expires=None` never expires. Null values are skipped. Of several values at one time, numbers
     give their mean, flags give true if any is, and categories give the level that sorts last.
+    `time`, `value` and `id` name columns.
     """
-    lasts = math.inf if expires is None else number_between("expires", expires, 0)
+    lasts = None if expires is None else checked_length(expires, "expires")
     return _LastValue(Records(as_polars(table), time, id), value, lasts)
 
 
@@ -81,114 +91,92 @@ def at_entry(builder: Builder) -> Builder:
     return _AtEntry(builder)
 
 
-def _delays(window: tuple[int, int | None]) -> tuple[float, float]:
-    """How long after its date a record starts, and stops, counting."""
+def _ends(window: Window) -> tuple[Length, Length | None]:
     if not isinstance(window, tuple | list) or len(window) != 2:
         raise DataError(f"`window` must be a pair such as (31, 90), not {window!r}.")
-    first = whole_number("window[0]", window[0], 1, int(MAX_TIME))
-    if window[1] is None:
-        return first - 1, math.inf
-    return first - 1, whole_number("window[1]", window[1], first, int(MAX_TIME))
-
-
-def _expiring(
-    data: EventData,
-    subject: Positions,
-    time: Floats,
-    values: pl.Series,
-    lasts: float,
-    otherwise: float | None,
-) -> Covariate:
-    """Sorted values that each hold for a while, or until the next."""
-    if math.isinf(lasts):
-        return from_steps(data, subject, time, values, otherwise)
-    expiry = elapsed(time, -lasts)
-    lapses = run_ends(run_starts(subject)) | (expiry < np.roll(time, -1))
-    record = np.repeat(np.arange(len(time)), 1 + lapses)
-    begins = run_starts(record)
-    steps = values.extend_constant(otherwise, 1).gather(np.where(begins, record, len(values)))
-    step_times = np.where(begins, time[record], expiry[record])
-    return from_steps(data, subject[record], step_times, steps, otherwise)
+    near, far = window
+    first = length_in("day", near, "window") if near or near is None else 0
+    if far is not None and (
+        length_in("day", far, "window") < first
+        or (near and is_timedelta(near) != is_timedelta(far))
+    ):
+        raise DataError(
+            f"`window` must be two numbers or two timedeltas, the smaller first, not {window!r}."
+        )
+    return near, far
 
 
 @dataclass(frozen=True, eq=False)
-class _Recent:
+class _Recent(RecordBuilder):
     records: Records
-    within: float
+    within: Length | None
 
-    def build(self, data: EventData) -> Covariate:
+    def built(self, data: Cohort) -> Built:
         rows = self.records.read(data).sort("subject", "time")
-        subject, time = (column.to_numpy() for column in rows)
-        return _expiring(data, subject, time, pl.Series(np.ones(len(time))), self.within, 0.0)
+        flag = steps.flag(data, rows, in_unit_of(data, self.within, "within"))
+        return Built(flag, None if rows.height else self.records.why_none(data))
 
 
 @dataclass(frozen=True, eq=False)
-class _LastValue:
+class _LastValue(RecordBuilder):
     records: Records
     value: str
-    lasts: float
+    lasts: Length | None
 
-    def build(self, data: EventData) -> Covariate:
+    def built(self, data: Cohort) -> Built:
         rows = self.records.read(data, value=self.value)
-        column = column_of(data, rows, "value", self.value)
-        # One results column often serves many tests, so a numeric test's rows come as text.
-        numeric = column.values.dtype == pl.String and column.values.str.contains(r"^\d+$").all()
-        values = number_values(column) if numeric else covariate_values(column.values, column.ids)
-        rows = rows.with_columns(value=values)
+        rows = rows.with_columns(value=_results(column_of(data, rows, "value", self.value)))
         rows = rows.drop_nulls().sort("subject", "time", "value")
-        subject, time, values = rows["subject"].to_numpy(), rows["time"].to_numpy(), rows["value"]
-        starts = run_starts(subject, time)
-        if values.dtype == pl.Float64 and not starts.all():
-            first = np.flatnonzero(starts)
-            counts = np.diff(first, append=len(values))
-            values = pl.Series(np.add.reduceat(values.to_numpy(), first) / counts)
-        else:
-            values = values.filter(run_ends(starts))
-        return _expiring(data, subject[starts], time[starts], values, self.lasts, None)
+        latest = steps.latest(data, rows, in_unit_of(data, self.lasts, "expires"))
+        return Built(latest, None if rows.height else self.records.why_none(data))
+
+
+def _results(column: Column) -> pl.Series:
+    """One results column often serves many tests, so a numeric test's rows come as text."""
+    text = column.values
+    if text.dtype == pl.String and is_measured(text):
+        worded_flags = holds_flags(text) and text.str.contains(r"\p{L}").any()
+        if not worded_flags:
+            return measured_values(column, " If they are categories, cast it to `pl.Categorical`.")
+    return covariate_values(text, column.ids)
 
 
 @dataclass(frozen=True, eq=False)
-class _Window:
+class _Window(RecordBuilder):
     records: Records
     value: str | None
-    opens: float
-    closes: float
+    near: Length
+    far: Length | None
 
-    def build(self, data: EventData) -> Covariate:
+    def built(self, data: Cohort) -> Built:
         if self.value is None:
             rows = self.records.read(data)
         else:
             rows = self.records.read(data, value=self.value)
-            rows = rows.with_columns(
-                value=number_values(column_of(data, rows, "value", self.value))
-            )
+            values = measured_values(column_of(data, rows, "value", self.value))
+            rows = rows.with_columns(value=values)
         rows = rows.drop_nulls().sort(pl.all())
-        subject, time = rows["subject"].to_numpy(), rows["time"].to_numpy()
-        edges = [keys_of(subject, elapsed(time, -delay)) for delay in (self.opens, self.closes)]
-        steps = np.concatenate(edges)
-        order = np.argsort(steps, kind="stable")
-        # Records enter and leave in one order, so the window is always a slice of them.
-        entered = (order < len(time)).cumsum()
-        left = np.arange(1, len(order) + 1) - entered
-        steps = steps[order]
-        kept = run_ends(run_starts(steps)) & np.isfinite(steps.imag)
-        steps, entered, left = steps[kept], entered[kept], left[kept]
-        if self.value is None or rows.is_empty():
-            totals = (entered - left).astype(np.float64)
-        elif math.isinf(self.closes):
-            running = rows.select(pl.col("value").cum_sum().over("subject")).to_series()
-            totals = running.to_numpy()[entered - 1]
+        closes = in_unit_of(data, self.far, "window")
+        total = steps.moving_total(data, rows, self._opens(data), closes)
+        return Built(total, None if rows.height else self.records.why_none(data))
+
+    def _opens(self, data: Cohort) -> float:
+        if not self.near:
+            return 0
+        near = in_unit_of(data, self.near, "window")
+        if is_timedelta(self.near) or isinstance(self.near, DefaultDays):
+            whole = data.unit in ("day", None) and near.is_integer()
         else:
-            # Each slice is summed afresh: a running total would keep the rounding of old records.
-            bounds = np.column_stack([left, entered]).ravel()
-            sums = np.add.reduceat(np.append(rows["value"].to_numpy(), 0), bounds)[::2]
-            totals = np.where(entered > left, sums, 0)
-        return from_steps(data, steps.real.astype(np.uint32), steps.imag, pl.Series(totals), 0.0)
+            whole = isinstance(self.near, Integral) and isinstance(self.far, Integral | None)
+        if whole or (data.has_dates and data.unit == "day"):
+            return math.ceil(near) - 1
+        return near * (1 - EARLY)
 
 
 @dataclass(frozen=True, eq=False)
-class _AtEntry:
+class _AtEntry(RecordBuilder):
     builder: Builder
 
-    def build(self, data: EventData) -> Covariate:
-        return self.builder.build(data).frozen()
+    def built(self, data: Cohort) -> Built:
+        built = run(self.builder, data)
+        return built._replace(covariate=built.covariate.frozen())

@@ -8,7 +8,7 @@ import polars as pl
 from recurtrees._base.errors import DataError, warn
 from recurtrees._tables.frames import Frame, examples, require_columns
 from recurtrees.data.event_data import EventData
-from recurtrees.data.read.coerce import as_event_data
+from recurtrees.data.read.coerce import as_event_data, forecast_data
 from recurtrees.features.distribution import FIRST_BIN, MISSING, Distribution, Sample
 from recurtrees.features.training import (
     MOST_FOLLOWED,
@@ -46,7 +46,7 @@ def drift(training: TrainingSummary, data: EventData | Frame) -> pl.DataFrame:
             "Fit it again to use `drift`."
         )
     names = [each.name for each in training.distributions]
-    data = as_event_data(data, names)
+    data = forecast_data(as_event_data(data, names, training.id))
     require_columns(list(data.covariates), names, "the covariates")
     rows = []
     for then, now, alert in _compared(training, data, MOST_SUBJECTS):

@@ -38,8 +38,8 @@ class TrainingSummary:
         followed = keys_of(rows[subject], entry[subject] + since_entry[when])
         exits = exit_keys(data, spaced_rows(data, MOST_SUBJECTS))
         return TrainingSummary(
-            None if data.source is None else data.source.id,
-            getattr(data, "recipes", ()),
+            data.id_name,
+            data.recipes,
             tuple(
                 _distribution(name, covariate, exits, followed, when)
                 for name, covariate in data.covariates.items()

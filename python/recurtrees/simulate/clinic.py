@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from recurtrees._base.arrays import Floats
 from recurtrees._base.sorted_keys import Positions
-from recurtrees.ehr.codes import code_table
+from recurtrees.data.records.codes import code_table
 
 FIRST_DAY = (date(2007, 1, 1) - date(1970, 1, 1)).days
 LOOK_BACK, LONGEST = 365, 1826
@@ -32,7 +32,7 @@ TESTS = {
     "calcium": (9.4, 0.3, 0.3, 0.2),
     "chloride": (102, 2, 2, 0.2),
 }
-# How often these are coded, beside a weight of 1 for one code of every built-in condition.
+# How often these are coded, beside a weight of 1 for one code of each of the paper's conditions.
 COMMON_CODES = {"250.00": 500, "401.9": 80, "272.4": 80, "V70.0": 60, "443.9": 14, "428.0": 12}
 # The share of patients who come to take each diabetes drug, which are all in Medi-Span class 27.
 DRUGS = {"insulin": 0.4, "metformin": 0.5, "sulfonylurea": 0.25}
@@ -47,7 +47,8 @@ def _labels(names: list[str], chosen: Positions) -> pl.Series:
 
 
 def _one_code_each(system: str) -> list[str]:
-    first = code_table().filter(system=system)["codes"].list.first()
+    papers = (pl.col("group") != "elixhauser") & ~pl.col("condition").is_in(["diabetes", "aids"])
+    first = code_table().filter(papers, system=system)["codes"].list.first()
     return first.str.replace(":.*", "").str.replace_all("x", "0").to_list()
 
 

@@ -11,13 +11,14 @@ class Recipe:
     """What one call of `with_features` chose. It names common codes only, and no subject."""
 
     features: pl.DataFrame
-    """name, kind, code, window. `code` is in its matching form, and null for all codes together.
+    """name, kind, code, window. `code` is in its matching form, and null for a total or a score.
     `window` is in the cohort's unit of time."""
     time: str
     code: str
     value: str | None
     undotted: tuple[int, ...]
-    """The ICD versions that are recognised in codes with neither a dot nor a prefix."""
+    """The longest codes with neither a dot nor a prefix that are read as ICD-9, and as ICD-10.
+    Empty if no code is read as ICD."""
 
 
 class HasRecipes(Protocol):

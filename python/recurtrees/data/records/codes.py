@@ -9,14 +9,24 @@ from recurtrees._base.errors import DataError
 from recurtrees._tables.columns import is_text
 from recurtrees._tables.frames import Column
 
-SYSTEMS = ("icd9", "icd10", "hcpcs", "drug_class")
+# What a code of each system looks like, once it is normalised.
+FORMS = {
+    "icd9": r"^(\d{3,5}|V\d{2,4}|E(0[0-3]|[89]\d)\d{1,2})$",
+    "icd10": r"^[A-Z]\d[0-9AB][0-9A-Z]{0,4}$",
+    "hcpcs": r"^([A-Z]\d{4}|\d{4}[0-9A-Z])(-?[A-Z][0-9A-Z]|-\d[0-9A-Z])*$",
+    "drug_class": r"^\d{2}[\dA-Z-]{0,18}$",
+}
+SYSTEMS = tuple(FORMS)
+# A diagnosis that names its own system, as DIAGNOSIS//ICD//10//I509 and ICD9CM/428.0 do.
+PREFIXED = r"(?i)^\s*(?:DIAGNOSIS//)?ICD[-_/ ]*(?<version>9|10)[-_ ]?(?:CM)?[/:_ ]+(?<code>[^/]+)$"
+_CATEGORY_WIDTH = {"icd9": 3, "icd10": 3, "hcpcs": 5, "drug_class": 2}
 
 
 def code_table() -> pl.DataFrame:
     """The built-in conditions: condition, group, system, codes.
 
-    These are Table 1 of Sparapani et al.'s supplement, and the Charlson groups in ICD-10 from
-    Quan et al. (2005).
+    These are Table 1 of Sparapani et al.'s supplement, and the Charlson and Elixhauser groups of
+    Quan et al. (2005). Elixhauser's seven that another group defines alike are listed once.
     """
     table = pl.read_csv(files(__package__).joinpath("conditions.csv").read_bytes())
     return table.with_columns(pl.col("codes").str.split(" "))
@@ -51,6 +61,9 @@ def icd_systems(column: Column) -> pl.Series:
 def normalised(codes: pl.Series, system: str) -> pl.Series:
     """Upper case with no dots or spaces. Leading zeros that a spreadsheet dropped are put back."""
     codes = codes.str.to_uppercase().str.replace_all(r"\s", "")
+    if system == "icd10":
+        # The dagger and asterisk of dual coding, and the dash of an incomplete code.
+        codes = codes.str.strip_chars_end("\N{DAGGER}+*!-")
     if system == "icd9":
         codes = codes.str.replace(r"^(\d{1,2})(\.|$)", "0${1}.").str.replace(r"^(0\d)\.", "0${1}.")
     elif system == "drug_class":
@@ -68,7 +81,12 @@ def matcher(pattern: object, system: str) -> pl.Expr:
     if len(ends) == 2 and all(re.fullmatch("[A-Z0-9]+", end) for end in ends):
         low, high = ends
         if low[: len(high)] <= high:
-            return (code >= low) & (code.str.head(len(high)) <= high)
+            # Letters sort among numbers, yet C7A is not in C77:C80, nor 1000F in 10000:19999.
+            shared = zip(low[: _CATEGORY_WIDTH[system]], high, strict=False)
+            form = "".join(r"\d" if (a + b).isdigit() else "." for a, b in shared)
+            return (
+                (code >= low) & (code.str.head(len(high)) <= high) & code.str.contains(f"^{form}")
+            )
     raise DataError(
         f"{pattern!r} is not a code, a wildcard or an ascending range. "
         'List each as text, as in ["428.0", "250.x1", "430:438"].'
