@@ -141,7 +141,7 @@ def test_errors(patient, columns, message):
         patient.with_covariates(x=ehr.last_value(table))
 
 
-@pytest.mark.parametrize("window", [(0, 5), (9, 5), 30, (1.5, 3)])
+@pytest.mark.parametrize("window", [(-1, 5), (9, 5), 30, (3, 1.5), (None, 3), ("1", 3)])
 def test_bad_windows(window):
     with pytest.raises(rt.DataError, match="window"):
         ehr.window_sum(pl.DataFrame(), window=window)

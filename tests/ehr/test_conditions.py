@@ -21,13 +21,14 @@ def test_the_table_has_the_papers_groups():
     table = ehr.code_table().unique(["condition", "group"])
     assert dict(table["group"].value_counts().rows()) == {
         "diabetes": 26,
-        "charlson": 15,
+        "charlson": 17,
+        "elixhauser": 24,
         "rxrisk": 18,
     }
-    assert table["condition"].n_unique() == 26 + 15 + 18 - 7
-    assert ehr.code_table().filter(group="charlson", system="icd10").height == 15
+    assert table["condition"].n_unique() == 26 + 17 + 24 + 18 - 7
+    assert ehr.code_table().filter(group="charlson", system="icd10").height == 17
     empty = coded(["0"])
-    assert len(ehr.conditions(empty, version=9, procedures=empty, orders=empty)) == 52
+    assert len(ehr.conditions(empty, version=9, procedures=empty, orders=empty)) == 54
 
 
 @pytest.mark.parametrize(
@@ -43,8 +44,15 @@ def test_the_table_has_the_papers_groups():
         ("70.22", 9, {"mild_liver_disease"}),
         ("41.01", 9, set()),
         ("V42.0", 10, set()),
-        ("E11.22", 9, set()),
-        ("e1122", 10, {"diabetic_complications"}),
+        ("E849.0", 9, set()),
+        ("e1122", 10, {"diabetes", "diabetic_complications"}),
+        ("250.70", 9, {"diabetes", "diabetic_complications"}),
+        ("E11.52", 10, {"diabetes", "diabetic_complications"}),
+        ("I10X", 10, {"hypertension"}),
+        ("I50.-", 10, {"heart_failure"}),
+        ("C7A.010", 10, set()),
+        ("C4A.0", 10, set()),
+        ("C78.7", 10, {"metastatic_tumor"}),
         ("I50.33", 10, {"heart_failure"}),
         ("C44.9", 10, set()),
     ],

@@ -11,6 +11,7 @@ from recurtrees.ehr.extract import Extract
 from recurtrees.ehr.meds import from_meds
 from recurtrees.ehr.mimic import from_mimic
 from recurtrees.ehr.omop import from_omop
+from recurtrees.ehr.shards import forecast_shards
 
 __all__ = [
     "Extract",
@@ -20,6 +21,7 @@ __all__ = [
     "conditions",
     "elixhauser",
     "ever",
+    "forecast_shards",
     "from_meds",
     "from_mimic",
     "from_omop",

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import date
+from typing import Any
 
 import polars as pl
 
@@ -92,10 +93,9 @@ def from_meds(
 
 
 def _any_of(codes: str | Iterable[str] | None, name: str) -> pl.Expr:
-    listed = [] if codes is None else [codes] if isinstance(codes, str) else codes
-    if not isinstance(listed, Iterable) or not all(
-        isinstance(x, str) for x in (listed := list(listed))
-    ):
+    several = isinstance(codes, Iterable) and not isinstance(codes, str)
+    listed: list[Any] = [] if codes is None else list(codes) if several else [codes]
+    if not all(isinstance(x, str) for x in listed):
         raise DataError(f"`{name}` must be a code or a list of codes, not {codes!r}.")
     matches = ((x == _CODE) | _CODE.str.starts_with(x.rstrip("/") + "/") for x in listed)
     return pl.any_horizontal(False, *matches)
@@ -106,11 +106,11 @@ def _require_some(found: pl.DataFrame, rows: pl.LazyFrame, name: str, codes: obj
         return
     stems = rows.select(_CODE.str.replace("//.*", "")).group_by("code").len().collect()
     likely = _CODE.str.contains("(?i)admi|disch|visit|inpat|hosp")
-    stems = stems.sort(likely, "len", "code", descending=True)["code"]
+    stems = stems.sort(likely, "len", "code", descending=True)
     raise DataError(
         f"No dated row of `events` has the code {codes!r}. MEDS leaves such codes to each site: "
         f"give yours in `{name}=`{', or None if it has none' * (name == 'discharge')}. "
-        f"Its codes begin with {examples(stems)}."
+        f"Its codes begin with {examples(stems['code'])}."
     )
 
 

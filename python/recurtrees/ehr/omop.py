@@ -134,9 +134,8 @@ def _visits(table: Table, asked: Iterable[int] | None, ancestry: Frame | None) -
     if ancestry is not None:
         tree = Table("concept_ancestor", ancestry)
         below = tree.rows.filter(tree.number("ancestor_concept_id", pl.Int64).is_in(concepts))
-        concepts += (
-            below.select(tree.number("descendant_concept_id", pl.Int64)).collect().to_series()
-        )
+        below = below.select(tree.number("descendant_concept_id", pl.Int64))
+        concepts.extend(below.collect().to_series())
     start, stop = table.day("visit_start_date"), table.day("visit_end_date")
     lasting = (stop - start).dt.total_days() > 1
     if {"visit_start_datetime", "visit_end_datetime"} <= table.schema.keys():

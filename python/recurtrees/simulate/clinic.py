@@ -36,6 +36,10 @@ TESTS = {
 COMMON_CODES = {"250.00": 500, "401.9": 80, "272.4": 80, "V70.0": 60, "443.9": 14, "428.0": 12}
 # The share of patients who come to take each diabetes drug, which are all in Medi-Span class 27.
 DRUGS = {"insulin": 0.4, "metformin": 0.5, "sulfonylurea": 0.25}
+# Further codes: how many a visit has, and the share of them that repeat a patient's own few.
+MOST_OTHER_CODES, OTHERS_AT_A_VISIT, OWN_CODES, OWN_SHARE = 48_000, 10, 8, 0.5
+# ICD-9-CM's categories of injury, none of which is part of a condition.
+INJURIES = range(800, 960)
 
 
 def as_dates(days: Floats | Positions) -> pl.Series:
@@ -44,6 +48,13 @@ def as_dates(days: Floats | Positions) -> pl.Series:
 
 def _labels(names: list[str], chosen: Positions) -> pl.Series:
     return pl.Series(names, dtype=pl.Enum(sorted(set(names)))).gather(chosen)
+
+
+def _other_code(rank: int) -> str:
+    """Injuries, drugs and tests in turn."""
+    number, kind = divmod(rank, 3)
+    detail, category = divmod(number, len(INJURIES))
+    return (f"ICD9CM/{INJURIES[category]}.{detail:02}", f"DRUG//{number}", f"LAB//{number}")[kind]
 
 
 def _one_code_each(system: str) -> list[str]:
@@ -123,3 +134,16 @@ class Clinic:
                 )
             )
         return pl.concat(results)
+
+    def others(self, codes: int) -> pl.DataFrame:
+        """Records of codes whose frequencies follow Zipf's law."""
+        rng, weights = self.rng, 1 / np.arange(1, codes + 1)
+        counts = rng.poisson(OTHERS_AT_A_VISIT, len(self.patient))
+        visit = np.repeat(np.arange(len(self.patient)), counts)
+        chosen = rng.choice(codes, len(visit), p=weights / weights.sum())
+        own = rng.choice(codes, (len(self.enrolled), OWN_CODES), p=weights / weights.sum())
+        repeated = own[self.patient[visit], rng.integers(0, OWN_CODES, len(visit))]
+        chosen = np.where(rng.random(len(visit)) < OWN_SHARE, repeated, chosen)
+        code = _labels([_other_code(rank) for rank in range(codes)], chosen)
+        result = np.where(chosen % 3 == 2, rng.lognormal(chosen % 5, 0.3).round(2), np.nan)
+        return self.visits[visit].with_columns(code=code, value=pl.Series(result, nan_to_null=True))

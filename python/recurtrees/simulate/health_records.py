@@ -14,7 +14,7 @@ from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import Builder, EventData
 from recurtrees.data.read.from_events import from_events
 from recurtrees.ehr import conditions, last_value, recent, window_sum
-from recurtrees.simulate.clinic import Clinic, as_dates
+from recurtrees.simulate.clinic import MOST_OTHER_CODES, Clinic, as_dates
 from recurtrees.simulate.simulation import MAX_SIMULATED
 
 _AGE, _HEART_FAILURE = pl.col("age") - 60, pl.col("heart_failure")
@@ -45,11 +45,31 @@ class EhrSimulation:
     labs: pl.DataFrame
     """id, date, test, result."""
     _stays: pl.DataFrame
+    _others: pl.DataFrame | None = None
 
     @property
     def tables(self) -> dict[str, pl.DataFrame]:
         names = ["patients", "admissions", "diagnoses", "orders", "bills", "labs"]
         return {name: getattr(self, name) for name in names}
+
+    @cached_property
+    def records(self) -> pl.DataFrame:
+        """id, time, code, value: diagnoses, orders, bills, labs and any further codes, in the long
+        form that `with_features` takes."""
+        drug = pl.when(drug="other").then(pl.format("class {}", "drug_class"))
+        parts = [
+            self.diagnoses.with_columns(code=pl.format("ICD9CM/{}", "code")),
+            self.orders.with_columns(
+                code=pl.format("DRUG//{}", drug.otherwise(pl.col("drug").cast(pl.String)))
+            ),
+            self.bills.with_columns(code=pl.lit("CHARGE"), value="charge"),
+            self.labs.with_columns(code=pl.format("LAB//{}", "test"), value="result"),
+            *([] if self._others is None else [self._others.cast({"code": pl.String})]),
+        ]
+        rows = pl.concat(parts, how="diagonal").select(
+            "id", time="date", code="code", value="value"
+        )
+        return rows.sort("id", "time", maintain_order=True)
 
     @cached_property
     def data(self) -> EventData:
@@ -101,7 +121,7 @@ class EhrSimulation:
         return f"EhrSimulation({sizes})"
 
 
-def ehr(n: int = 1000, *, seed: int = 0) -> EhrSimulation:
+def ehr(n: int = 1000, *, codes: int = 0, seed: int = 0) -> EhrSimulation:
     """Raw tables for `n` patients with diabetes, followed for up to five years, with daily dates.
 
     With N prior admissions, counted up to 3, the daily rates are
@@ -110,8 +130,11 @@ def ehr(n: int = 1000, *, seed: int = 0) -> EhrSimulation:
                                + 0.2 clip(a1c - 8, 0, 4) + 0.35 N + [admitted in the last 30 days])
         death:     0.00004 exp(0.05 (age - 60) + 0.7 heart_failure + 0.3 N)
 
-    A missing a1c adds nothing, and no other covariate matters.
+    A missing a1c adds nothing, and no other covariate matters. `codes` adds that many further
+    codes to `records`, a few common and most rare. They matter no more, and change nothing else
+    that a `seed` gives.
     """
+    codes = whole_number("codes", codes, 0, MOST_OTHER_CODES)
     n = whole_number("n", n, 1, MAX_SIMULATED)
     rng = np.random.default_rng(checked_seed(seed))
     clinic = Clinic(n, rng)
@@ -137,15 +160,18 @@ def ehr(n: int = 1000, *, seed: int = 0) -> EhrSimulation:
     charges = stays.select(
         "id", date="discharged", charge=rng.lognormal(9, 0.7, len(stays)).round(2)
     )
-    diagnoses, orders, bills, labs = (
-        table.filter(table["date"] <= last_day.gather(table["id"] - 1)).rechunk()
-        for table in (diagnoses, orders, pl.concat([clinic.bills(), charges]), labs)
-    )
+
+    def by_exit(table: pl.DataFrame) -> pl.DataFrame:
+        return table.filter(table["date"] <= last_day.gather(table["id"] - 1)).rechunk()
+
+    bills = pl.concat([clinic.bills(), charges])
+    diagnoses, orders, bills, labs = map(by_exit, (diagnoses, orders, bills, labs))
     transferred = (rng.random(len(stays)) < 0.1) & (
         admitted + 1 < np.minimum(discharged, exit[patient])
     )
     admissions = _with_transfers(stays, transferred)
-    return EhrSimulation(patients, admissions, diagnoses, orders, bills, labs, stays)
+    others = by_exit(clinic.others(codes)) if codes else None
+    return EhrSimulation(patients, admissions, diagnoses, orders, bills, labs, stays, others)
 
 
 def _drug(orders: pl.DataFrame, name: str) -> Builder:
