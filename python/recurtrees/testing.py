@@ -1,10 +1,12 @@
-"""Hypothesis strategies for event histories. Needs `pip install recurtrees[testing]`."""
+"""Hypothesis strategies for event histories. Needs the package hypothesis."""
 
+import warnings
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import polars as pl
 
+from recurtrees._base.optional import optional_module
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.from_events import from_events
 
@@ -12,6 +14,10 @@ if TYPE_CHECKING:
     from hypothesis.strategies import DrawFn, SearchStrategy
 
 __all__ = ["EventTables", "event_data", "event_tables", "interval_tables", "records"]
+
+
+def _require_hypothesis() -> None:
+    optional_module("hypothesis", "`recurtrees.testing`")
 
 
 class EventTables(NamedTuple):
@@ -22,9 +28,11 @@ class EventTables(NamedTuple):
 
     def build(self) -> EventData:
         """With times counted from 0, so that a later `entry` is delayed entry."""
-        return from_events(
-            *self, entry="entry", death="death", until="until", origin=0, covariates=["x", "group"]
-        )
+        with warnings.catch_warnings():
+            # A drawn cohort has no events by design, not by a misread file.
+            warnings.filterwarnings("ignore", "`events` has no rows")
+            roles: dict[str, Any] = {"entry": "entry", "death": "death", "until": "until"}
+            return from_events(*self, **roles, origin=0, covariates=["x", "group"])
 
 
 def event_tables(
@@ -40,6 +48,7 @@ def event_tables(
 
     They need no repairs unless `untidy`, when stays may overlap, repeat or lie outside follow-up.
     """
+    _require_hypothesis()
     from hypothesis import strategies as st
 
     @st.composite
@@ -93,6 +102,7 @@ def interval_tables(*, max_subjects: int = 6, max_time: int = 20) -> "SearchStra
 
     They have late entry, gaps, tied events and a time-varying `x` that may be null.
     """
+    _require_hypothesis()
     from hypothesis import strategies as st
 
     @st.composite
@@ -108,13 +118,23 @@ def interval_tables(*, max_subjects: int = 6, max_time: int = 20) -> "SearchStra
         schema = dict.fromkeys(["id", "start", "stop", "event"], pl.Int64())
         return pl.DataFrame(rows, {**schema, "death": pl.Boolean(), "x": pl.Int64()}, orient="row")
 
-    return table().filter(lambda rows: set(rows["event"]) != {1, 2})
+    return table().filter(_is_no_status)
+
+
+def _is_no_status(rows: pl.DataFrame) -> bool:
+    """Whether `from_intervals` takes the 2s for counts."""
+    tied, id = pl.col("event") > 1, pl.col("id")
+    return not rows.select(
+        ((tied & (id != id.shift(-1)).fill_null(True)).sum() > 1)
+        | (tied.any() & (pl.col("event") > 0).all())
+    ).item()
 
 
 def records(
     *, max_subjects: int = 6, max_time: int = 20, max_size: int = 25
 ) -> "SearchStrategy[pl.DataFrame]":
     """Dated records for the `rt.ehr` builders: id, time (also before 0), value (may be null)."""
+    _require_hypothesis()
     from hypothesis import strategies as st
 
     value = st.none() | st.integers(-30, 30).map(lambda tenths: tenths / 10)

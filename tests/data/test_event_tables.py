@@ -9,7 +9,7 @@ import recurtrees as rt
 from polars.testing import assert_frame_equal
 from recurtrees._base.errors import DataWarning
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:`events` has no rows")
 DAY = date(2020, 1, 1)
 
 

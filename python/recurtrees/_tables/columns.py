@@ -43,8 +43,8 @@ def refuse_null_words(column: Column) -> None:
     )
 
 
-def number_values(column: Column) -> pl.Series:
-    """Finite Float64 or null."""
+def number_values(column: Column, otherwise: str = "") -> pl.Series:
+    """Finite Float64 or null. `otherwise` is further advice for text that is no numbers."""
     values = column.values
     if values.dtype.is_temporal():
         raise DataError(f"Column {values.name!r} is {values.dtype}. Convert it to a number.")
@@ -64,8 +64,8 @@ def number_values(column: Column) -> pl.Series:
             column.refuse(
                 numbers.is_null() & text.is_not_null(),
                 "should hold numbers but has {}",
-                "Correct those values, or list marks for missing values in `null_values=`. "
-                "If it holds categories, cast it to `pl.Categorical`.",
+                "Correct those values, or list marks for missing values in `null_values=`."
+                + otherwise,
             )
     column.refuse(
         numbers.is_infinite(), "has infinite values", "Replace them with null or a number."
@@ -90,9 +90,32 @@ def is_text(values: pl.Series) -> bool:
     return values.dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
+def holds_words(values: pl.Series) -> bool:
+    """Whether a column is text with flags, or with words and no digits: no times, that is."""
+    if not is_text(values):
+        return False
+    words = values.drop_nulls().unique().cast(pl.String)
+    words = words.filter(~is_null_word(words))
+    labels = words.str.contains(r"^(\d+\s*[-:=.]?\s*)?\p{L}\D*$")
+    return holds_flags(values) or (len(words) > 0 and labels.all())
+
+
+def _refuse_words(column: Column) -> None:
+    words = column.values.drop_nulls().unique().cast(pl.String).sort()
+    likely = words.filter(words.str.contains(r"(?i)\b(dea[dt]|die|dece|expir|event|d$)"))
+    column.refuse(
+        column.values.is_not_null(),
+        "should be a flag but has {}",
+        f"Make it one, as with `pl.col({words.name!r}) == {[*likely, words[-1]][0]!r}` "
+        "if that means yes.",
+    )
+
+
 def count_values(column: Column) -> pl.Series:
     """Flags or numbers as Float64, never null."""
     flags = is_text(column.values) and holds_flags(column.values)
+    if not flags and holds_words(column.values):
+        _refuse_words(column)
     counts = _flags_of_text(column).cast(pl.Float64) if flags else number_values(column)
     column.refuse(counts.is_null(), "has nulls", "If they mean no, use `fill_null`.")
     return counts
@@ -101,7 +124,10 @@ def count_values(column: Column) -> pl.Series:
 def flag_values(column: Column) -> pl.Series:
     counts = count_values(column)
     column.refuse(
-        ~counts.is_in([0.0, 1.0]), "should be a flag but has {}", "Use 0/1, true/false or yes/no."
+        ~counts.is_in([0.0, 1.0]),
+        "should be a flag but has {}",
+        "Use 0/1, true/false or yes/no. For a status, compare it with the code that means yes, as "
+        f"with `pl.col({counts.name!r}) == {1 if (counts == 0).any() else 2}`.",
     )
     return counts == 1
 
@@ -194,7 +220,7 @@ def _text_covariate(column: Column) -> pl.Series:
     if holds_flags(levels) and not codes:
         return _flags_of_text(column)
     if _holds_numbers(levels):
-        return number_values(column)
+        return number_values(column, " If it holds categories, cast it to `pl.Categorical`.")
     if folded.n_unique() < len(levels):
         column.refuse(
             text.is_in(levels.filter(folded.is_duplicated()).implode()),

@@ -10,14 +10,19 @@ import polars as pl
 from recurtrees._base.arrays import Flags
 from recurtrees._base.errors import DataError
 from recurtrees._base.limits import MAX_ROWS, require_at_most
+from recurtrees._tables.pandas_frames import from_pandas, is_pandas
 
 Frame: TypeAlias = Any
 """A Polars frame, eager or lazy, or anything that `pl.DataFrame` takes, such as pandas or Arrow."""
+
+_CARRIAGE_RETURNS = "The file's lines end in a carriage return: read it with `eol_char='\\r'`."
 
 
 def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
     if isinstance(frame, pl.DataFrame | pl.LazyFrame):
         return frame
+    if is_pandas(frame):
+        return from_pandas(frame)
     tabular = hasattr(frame, "columns") or hasattr(frame, "__arrow_c_stream__")
     if isinstance(frame, pl.Series) or not (tabular or isinstance(frame, Mapping)):
         raise DataError(
@@ -43,6 +48,7 @@ class Column:
 
     values: pl.Series
     ids: pl.Series | None = None
+    table: str | None = None
 
     def refuse(self, bad: pl.Series | Flags, cause: str, advice: str) -> None:
         """Raise if any row is bad. `{}` in the cause stands for the offending values."""
@@ -54,6 +60,7 @@ class Column:
         where = f"row {examples(mask.arg_true() + 1)}"
         if self.ids is not None:
             where = f"id {examples(self.ids.filter(mask))}"
+        where += "" if self.table is None else f", in {self.table}"
         raise DataError(f"Column {self.values.name!r} {cause} ({where}). {advice}")
 
 
@@ -80,7 +87,7 @@ def _hint(name: str, present: Sequence[str]) -> str:
     if unsplit := unsplit_hint(present):
         return unsplit
     if any("\r" in column.strip() for column in present):
-        return "The file's lines end in a carriage return: read it with `eol_char='\\r'`."
+        return _CARRIAGE_RETURNS
     folded = {column.strip().casefold(): column for column in present}
     if near := get_close_matches(name.strip().casefold(), folded, cutoff=0.7):
         return f"Near matches: {', '.join(repr(folded[match]) for match in near)}."
@@ -109,10 +116,12 @@ def read_columns(
         if schema[name].is_nested() or schema[name] in (pl.Object, pl.Binary, pl.Time):
             raise DataError(
                 f"Column {name!r} of {table} is {schema[name]}. "
-                "Convert it to numbers, flags, text or dates."
+                "Convert it to numbers, flags, text or dates, and give no other column its name."
             )
     rows = lazy.select(pl.selectors.by_name(wanted)).head(MAX_ROWS + 1).collect()
     require_at_most(rows.height, MAX_ROWS, f"or more rows in {table}", "Use a sample of subjects.")
+    if rows.is_empty() and any("\r" in name.strip() for name in schema):
+        raise DataError(f"All of {table} was read as its header. {_CARRIAGE_RETURNS}")
     rows = rows.with_columns(_retyped(x) for x in rows if x.dtype == pl.String and x.name != codes)
     rows = rows.select(_nulled(index, dtype) for index, dtype in enumerate(rows.dtypes))
     if not rows.to_series().has_nulls():

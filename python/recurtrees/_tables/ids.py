@@ -10,9 +10,9 @@ def is_id_name(name: str) -> bool:
     return name.strip().lower() == "id"
 
 
-def id_values(values: pl.Series) -> pl.Series:
+def id_values(values: pl.Series, table: str | None = None) -> pl.Series:
     """Integers or text, never null."""
-    column = Column(values)
+    column = Column(values, table=table)
     column.refuse(values.is_null(), "has null ids", "Fill them in or drop those rows.")
     if values.dtype.is_float() or values.dtype.is_decimal():
         numbers = values.cast(pl.Float64)
@@ -23,6 +23,12 @@ def id_values(values: pl.Series) -> pl.Series:
             "Read ids as integers or text.",
         )
         return numbers.cast(pl.Int64)
+    if (
+        values.dtype == pl.Enum
+        and values.cast(pl.String).str.contains(r"^(0|[1-9]\d{0,17})$").all()
+    ):
+        # As from a pandas Categorical of integers.
+        return values.cast(pl.String).cast(pl.Int64)
     return values if values.dtype.is_integer() else values.cast(pl.String)
 
 

@@ -1,9 +1,8 @@
 """How `EventData` prints."""
 
-from html import escape
-
 import polars as pl
 
+from recurtrees._base.html import html_table
 from recurtrees.data.cohort import Cohort
 
 _NAMES_SHOWN = 12
@@ -24,7 +23,7 @@ def _facts(data: Cohort) -> dict[str, str]:
     median, longest = data.subjects.select(
         median=(pl.col("exit") - pl.col("entry")).median(), longest=pl.col("exit").max()
     ).row(0)
-    unit = " days" if data.has_dates else ""
+    unit = "" if data.unit is None else f" {data.unit}s"
     varying = [name for name, x in data.covariates.items() if x.changes.height]
     facts = {
         "subjects": f"{data.subjects.height:,}",
@@ -44,8 +43,4 @@ def as_text(data: Cohort) -> str:
 
 
 def as_html(data: Cohort) -> str:
-    rows = "".join(
-        f'<tr><th>{label}</th><td style="text-align:left">{escape(fact)}</td></tr>'
-        for label, fact in _facts(data).items()
-    )
-    return f"<table><caption>EventData</caption>{rows}</table>"
+    return html_table("EventData", _facts(data).items())

@@ -11,17 +11,16 @@ from recurtrees._base.errors import DataError
 from recurtrees._base.sorted_keys import Positions
 from recurtrees._tables.clock import (
     Reading,
-    elapsed,
+    column_or_instant,
     names_a_column,
-    origin_dates,
-    read_instant,
     read_times,
 )
 from recurtrees._tables.frames import Column, Frame, as_polars, read_columns, require_columns
 from recurtrees._tables.ids import id_values, subject_rows
+from recurtrees._tables.units import Length, is_timedelta
 from recurtrees.data.cohort import Cohort
 
-At: TypeAlias = float | date | str | Frame | None
+At: TypeAlias = Length | date | str | Frame | None
 
 
 def subject_column(data: Cohort, name: str) -> pl.Series:
@@ -35,26 +34,32 @@ def subject_column(data: Cohort, name: str) -> pl.Series:
     return data.subjects["id"]
 
 
-def since_zero(data: Cohort, times: Reading, subject: Positions) -> Floats:
-    """Times on the input tables' clock, counted from their subjects' time zero."""
+def since_zero(data: Cohort, times: Reading, subject: Positions, *, day_end: bool = True) -> Floats:
+    """Times on the input tables' clock, counted from their subjects' time zero.
+
+    Where times of day are kept, a record with a bare date is known at the end of that day.
+    """
     if times.dated != data.has_dates and not times.blank:
         held, built = ("dates", "numbers") if times.dated else ("numbers", "dates")
         raise DataError(
             f"{times.name!r} holds {held}, but the data was built from {built}. Give it as {built}."
         )
-    return data.snapped(elapsed(times.values, 0 if data.zero is None else data.zero[subject]))
+    zero = 0 if data.zero is None else data.zero[subject]
+    return data.snapped(data.clock.elapsed(data.clock.numbers(times, day_end=day_end), zero))
 
 
 def given_times(data: Cohort, times: Reading, subject: Positions) -> Floats:
     """Times that an argument gives: dates, or numbers that count from time zero already."""
-    return since_zero(data, times, subject) if times.dated else data.snapped(times.values)
+    if times.dated:
+        return since_zero(data, times, subject, day_end=False)
+    return data.snapped(data.clock.numbers(times))
 
 
 def calendar_times(data: Cohort, subject: Positions, times: Floats) -> pl.Series:
     """Times since zero as dates if the cohort has dates, and otherwise as they are."""
     if not data.has_dates or data.zero is None:
         return pl.Series(times)
-    return origin_dates(np.floor(data.zero[subject] + times), True)
+    return data.clock.dates(data.zero[subject], times)
 
 
 def times_of(data: Cohort, at: At) -> Floats:
@@ -64,13 +69,13 @@ def times_of(data: Cohort, at: At) -> Floats:
         return data.subjects["exit"].to_numpy()
     if names_a_column(at):
         times = read_times(Column(subject_column(data, at), ids), required=False)
-        on_table_clock = times.dated or not data.has_dates
-        return since_zero(data, times, everyone) if on_table_clock else data.snapped(times.values)
+        return (given_times if data.has_dates else since_zero)(data, times, everyone)
     if isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns"):
         times = read_times(Column(_column_of_frame(data, at), ids), required=False)
+    elif is_timedelta(at):
+        times = Reading("at", np.full(len(ids), data.length(at, "at")), False)
     else:
-        one = read_instant(at, "at")
-        times = Reading("at", np.full(len(ids), one.values[0]), one.dated)
+        times = read_times(column_or_instant(at, "at", data.subjects, ids, "`at`"))
     return given_times(data, times, everyone)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from recurtrees._base.errors import DataError
+from recurtrees._base.optional import optional_module
 from recurtrees.data.read.coerce import as_frame
 
 if TYPE_CHECKING:
@@ -16,11 +17,9 @@ GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
 
 
 def new_figure(width: float = 6.4, height: float = 4.4) -> "Figure":
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError('Plots need matplotlib: pip install "recurtrees[plot]"') from error
-    return pyplot.figure(figsize=(width, height), layout="constrained")
+    pyplot = optional_module("matplotlib.pyplot", "Plotting")
+    figure: Figure = pyplot.figure(figsize=(width, height), layout="constrained")
+    return figure
 
 
 def labelled(ax: "Axes | None", x: str, y: str) -> "Axes":

@@ -7,11 +7,11 @@ import polars as pl
 
 from recurtrees._base.errors import DataError
 from recurtrees._base.limits import MAX_SUBJECTS, require_at_most
-from recurtrees._tables.clock import origin_dates
 from recurtrees._tables.columns import covariate_values
 from recurtrees._tables.frames import Column, Frame, as_polars, read_columns, require_columns
 from recurtrees._tables.guards import refuse_identifier
-from recurtrees._tables.ids import id_values, is_id_name
+from recurtrees._tables.ids import id_values
+from recurtrees._tables.pandas_frames import index_ids, is_pandas
 from recurtrees._tables.source import Source
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
@@ -62,21 +62,23 @@ def training_data(data: object) -> EventData:
 def as_event_data(
     data_or_frame: EventData | Frame, covariate_names: Iterable[str], id_name: str | None = None
 ) -> EventData:
-    """A plain frame holds baseline covariates, a row per subject, with ids 0, 1, ... by default.
+    """A plain frame holds baseline covariates, a row per subject.
 
-    Its subjects have no events, and a nominal follow-up of (0, 1].
+    Its ids are the column `id_name` or else `id`, a pandas index, or the row numbers of an eager
+    frame. Its subjects have no events, and a nominal follow-up of (0, 1].
     """
     if isinstance(data_or_frame, EventData):
         return data_or_frame
     names, table = list(covariate_names), as_polars(data_or_frame)
     present = table.collect_schema().names()
     require_columns(present, names, "the frame")
-    has_ids = "id" in present
-    if not has_ids:
-        # Row numbers in place of these would be joined back to the wrong subjects.
-        if misspelt := [name for name in present if is_id_name(name) and name not in names]:
-            raise DataError(f"Column {misspelt[0]!r} seems to hold the ids. Rename it to 'id'.")
-        table = table.with_row_index("id").cast({"id": pl.Int64})
+    keys = [name for name in dict.fromkeys([id_name, "id"]) if name and name not in names]
+    key = next((name for name in keys if name in present), None)
+    has_ids = key is not None
+    if key is None:
+        table = _numbered(data_or_frame, table, keys, [x for x in present if x not in names])
+    elif key != "id":
+        table = table.with_columns(pl.selectors.by_name(key).alias("id"))
     rows = read_columns(table, ["id", *names], "the frame")
     if rows.is_empty():
         raise DataError("The frame has no rows.")
@@ -93,9 +95,27 @@ def as_event_data(
         start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
     )
     return EventData(
-        subjects.with_columns(origin_dates(np.zeros(len(ids)), False)),
+        subjects.with_columns(origin=pl.lit(None, pl.Date)),
         spells,
         {n: Covariate.constant(covariate_values(rows[n], ids if has_ids else None)) for n in names},
         Repairs(ids).report(),
         source=Source(table, "id"),
     )
+
+
+def _numbered(
+    frame: Frame, table: pl.DataFrame | pl.LazyFrame, keys: list[str], spare: list[str]
+) -> pl.DataFrame:
+    """With `id`, for a frame that has none of the columns `keys`."""
+    # Row numbers in place of these would be joined back to the wrong subjects.
+    folded = {key.strip().lower() for key in keys}
+    index = frame.index.names if is_pandas(frame) else []
+    if misspelt := [x for x in spare if x.strip().lower() in folded and x not in index]:
+        raise DataError(f"Column {misspelt[0]!r} seems to hold the ids. Rename it to {keys[0]!r}.")
+    if isinstance(table, pl.LazyFrame):
+        raise DataError(
+            f"The lazy frame has no column {keys[0]!r}, and its rows have no fixed order to number "
+            f"them by. Keep the ids in it under that name, or `collect()` it first."
+        )
+    ids = index_ids(frame) if is_pandas(frame) else pl.int_range(table.height, eager=True)
+    return table.with_columns(id=ids)

@@ -1,21 +1,33 @@
 """`EventData` from a table of (start, stop] rows."""
 
-from datetime import date
-
 import numpy as np
 import polars as pl
 
 from recurtrees._base.errors import DataError
-from recurtrees._base.limits import MAX_EVENTS_AT_ONCE, MAX_SUBJECTS, require_at_most
+from recurtrees._base.limits import MAX_SUBJECTS, require_at_most
 from recurtrees._base.sorted_keys import keys_of, run_ends, run_starts, sorted_rows
-from recurtrees._tables import clock, columns
+from recurtrees._tables import columns
+from recurtrees._tables.clock import (
+    Clock,
+    ColumnOrInstant,
+    Reading,
+    column_or_instant,
+    names_a_column,
+    read_times,
+    tied,
+    widened,
+)
 from recurtrees._tables.columns import CovariateNames
 from recurtrees._tables.frames import Column, Frame, as_polars, read_columns
 from recurtrees._tables.ids import id_values
 from recurtrees._tables.source import Source
+from recurtrees._tables.units import Unit
+from recurtrees.data.cohort import setting_entrants_aside
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
+from recurtrees.data.read import placeholders
 from recurtrees.data.read.repairs import Repairs
+from recurtrees.data.read.statuses import event_counts, refuse_status
 
 
 def from_intervals(
@@ -27,48 +39,63 @@ def from_intervals(
     event: str = "event",
     death: str | None = None,
     at_risk: str | None = None,
-    origin: str | date | float | None = None,
+    origin: ColumnOrInstant | None = None,
     covariates: CovariateNames = None,
+    counts: bool = False,
+    unit: Unit | None = None,
+    time_zone: str | None = None,
 ) -> EventData:
     """Build a cohort from counting-process rows, each covering (start, stop].
 
     `event` is a flag or count at `stop`, `death` a flag on the subject's last row, and `at_risk`
     a flag that is false during stays. Time between rows is unobserved. `covariates` (names or a
     selector) hold through their row. Numbers are times since zero; dates count from each
-    subject's first start. `origin`, a column or one date, names another zero.
+    subject's first start. `origin`, a column or one date, names another zero. `id` names the
+    subject, and `unit` and `time_zone` are as in `from_events`.
+
+    An `event` that looks like a status, such as 2 for death, is refused unless `counts=True` says
+    that it counts events.
     """
     table = as_polars(frame)
     roles = [id, start, stop, event, death, at_risk]
     names = columns.covariate_names(covariates, table.collect_schema(), roles)
-    origin_column = origin if clock.names_a_column(origin) else None
+    origin_column = origin if names_a_column(origin) else None
     given = read_columns(table, [*roles, origin_column, *names], "the table")
     owners = id_values(given[id])
-    starts, stops = (clock.read_times(Column(given[name], owners)) for name in (start, stop))
-    zero = None if origin is None else clock.read_origin(origin, given, owners)
-    dated = clock.are_dated([starts, stops, zero])
+    starts, stops = widened([read_times(Column(given[name], owners)) for name in (start, stop)])
+    zero = None
+    if origin is not None:
+        zero = read_times(column_or_instant(origin, "origin", given, owners, "the table"))
+    clock = Clock.of([stops, starts, zero], unit, time_zone)
 
     def flags(name: str | None, default: bool) -> pl.Series | bool:
         return default if name is None else columns.flag_values(Column(given[name], owners))
 
-    rows = pl.DataFrame({"id": owners, "start": starts.values, "stop": stops.values}).with_columns(
-        event=_event_counts(Column(given[event], owners)),
+    rows = pl.DataFrame({"id": owners}).with_columns(
+        start=clock.numbers(starts),
+        stop=clock.numbers(stops),
+        event=event_counts(Column(given[event], owners)),
         death=flags(death, False),
         at_risk=flags(at_risk, True),
-        zero=0.0 if zero is None else pl.Series(zero.values),
+        zero=0.0 if zero is None else pl.Series(clock.numbers(zero)),
         row=pl.int_range(pl.len(), dtype=pl.UInt32),
     )
-    if dated and zero is None:
+    if clock.dated and zero is None:
         rows = rows.with_columns(zero=pl.col("start").min().over("id"))
     times = [
         clock.elapsed(rows[end].to_numpy(), rows["zero"].to_numpy()) for end in ("start", "stop")
     ]
-    begins, ends = np.split(clock.merge_near_ties(np.concatenate(times)), 2)
+    begins, ends = tied(clock, rows["zero"].to_numpy(), *times)
     rows = _sorted(rows.with_columns(start=begins, stop=ends))
     ids = rows["id"].filter(run_starts(rows["subject"].to_numpy()))
     require_at_most(len(ids), MAX_SUBJECTS, "subjects", "Use a sample.")
     labels = {"start": start, "stop": stop, "event": event, "death": death, "zero": origin_column}
     repairs = Repairs(ids)
+    if not counts:
+        is_last = run_ends(run_starts(rows["subject"].to_numpy()))
+        refuse_status(Column(rows["event"].alias(event), rows["id"]), is_last)
     rows = _checked(rows, labels, repairs)
+    _refuse_far_stops(Column(given[stop], owners), starts, stops, rows)
 
     subject, row_start = rows["subject"].to_numpy(), rows["start"].to_numpy()
     first = run_starts(subject)
@@ -78,37 +105,34 @@ def from_intervals(
         exit=lasts["stop"],
         death=lasts["death"],
         in_stay=~lasts["at_risk"],
-        origin=clock.origin_dates(zeros, dated),
+        origin=clock.dates(zeros),
     )
     values = (columns.covariate_values(given[n].gather(rows["row"]), rows["id"]) for n in names)
     if isinstance(table, pl.DataFrame) and table.height == given.height:
         table = table[firsts["row"]]  # Only these rows can be asked for later.
-    return EventData(
+    data = EventData(
         subjects.rechunk(),
         _spells(rows),
         {x.name: Covariate.from_rows(subject, row_start, x, first) for x in values},
         repairs.report(),
         zeros,
         Source(table, id, start),
-        clock.Clock("day" if dated else None),
+        clock,
         id,
     )
+    return setting_entrants_aside(data)
 
 
-def _event_counts(column: Column) -> pl.Series:
-    counts = columns.count_values(column)
-    column.refuse(
-        (counts != counts.floor()) | ~counts.is_between(0, MAX_EVENTS_AT_ONCE),
-        "has {}",
-        f"It must be a flag, or a count of events from 0 to {MAX_EVENTS_AT_ONCE:,}.",
-    )
-    if counts.min() == 1 and counts.max() == 2:
-        column.refuse(
-            counts == 2,
-            "holds only 1 and 2, which looks like 1 for censored and 2 for an event",
-            f"Recode it, as with `pl.col({counts.name!r}) == 2`.",
-        )
-    return counts.cast(pl.UInt32)
+def _refuse_far_stops(column: Column, starts: Reading, stops: Reading, rows: pl.DataFrame) -> None:
+    """Only a subject's last row, with no event or death, can be open-ended."""
+    row, ends = rows["row"].to_numpy(), rows["stop"].to_numpy()
+    happens = ((rows["event"] > 0) | rows["death"]).to_numpy()
+    is_open = run_ends(run_starts(rows["subject"].to_numpy())) & ~happens
+    followed = np.full(len(stops.values), np.nan)
+    followed[row[is_open]] = ends[is_open]
+    seen = np.concatenate([starts.values, stops.values[row[happens]]])
+    seen_after = np.concatenate([rows["start"].to_numpy(), ends[happens]])
+    placeholders.refuse_far_exits(column, stops, followed, seen, seen_after)
 
 
 def _numbered(rows: pl.DataFrame) -> pl.DataFrame:
@@ -123,7 +147,7 @@ def _sorted(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _checked(rows: pl.DataFrame, labels: dict[str, str | None], repairs: Repairs) -> pl.DataFrame:
-    """Valid rows of positive length."""
+    """Valid rows, of positive length but for those of entrants."""
 
     def refuse(role: str, bad: pl.Expr, cause: str, advice: str) -> None:
         column = Column(rows[role].alias(labels[role] or role), rows["id"])
@@ -139,7 +163,7 @@ def _checked(rows: pl.DataFrame, labels: dict[str, str | None], repairs: Repairs
     )
     if (rows["start"] == rows["stop"]).any():
         rows = _without_instants(rows, labels, repairs)
-    if rows.is_empty():
+    if not (rows["start"] < rows["stop"]).any():
         raise DataError("No subject has any follow-up: no row has its stop after its start.")
     refuse(
         "start",
@@ -196,8 +220,13 @@ def _without_instants(
         repairs.add(rule, where, subject, f"row at {{}} {outcome}", time)
     added = np.bincount(before[joins], events[joins], rows.height).astype(np.uint32)
     dies = np.bincount(before[joins & deaths], minlength=rows.height) > 0
+    rows = rows.with_columns(event=rows["event"] + added, death=rows["death"] | pl.Series(dies))
+    entrants = instants.filter(
+        pl.Series(~np.isin(subject, owner) & run_ends(run_starts(subject))),
+        ~pl.col("death").any().over("subject"),
+    )
     return _numbered(
-        rows.with_columns(event=rows["event"] + added, death=rows["death"] | pl.Series(dies))
+        rows.merge_sorted(entrants.with_columns(event=pl.lit(0, pl.UInt32)), "subject")
     )
 
 
