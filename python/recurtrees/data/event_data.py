@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from recurtrees._base.arguments import MAX_TIMES, listed_times, sorted_times
 from recurtrees._base.arrays import Floats
-from recurtrees._base.errors import DataError, about
+from recurtrees._base.errors import DataError
 from recurtrees._base.limits import MAX_ROWS, require_at_most
 from recurtrees._base.sorted_keys import keys_of
 from recurtrees._tables.columns import check_covariate_names
@@ -24,6 +24,7 @@ from recurtrees.data.lookup import At
 from recurtrees.data.periods import Grid
 from recurtrees.data.records import features
 from recurtrees.data.records.recipe import HasRecipes
+from recurtrees.data.records.report import BuildReport
 
 __all__ = ["At", "Builder", "Covariate", "EventData"]
 
@@ -71,7 +72,9 @@ class EventData(Cohort):
             raise DataError("Name each covariate, as in `with_covariates(name=...)`.")
         recipes = {**(covariates or {}), **named}
         check_covariate_names({*self.covariates, *recipes})
-        return for_everyone(self, lambda data: reduce(_with_covariate, recipes.items(), data))
+        report = BuildReport()
+        add = partial(_with_covariate, report)
+        return for_everyone(self, lambda data: report.finish(reduce(add, recipes.items(), data)))
 
     def with_features(
         self,
@@ -236,13 +239,14 @@ class EventData(Cohort):
         return display.as_html(self)
 
 
-def _with_covariate(data: EventData, named: tuple[str, Builder | pl.Expr]) -> EventData:
+def _with_covariate(
+    report: BuildReport, data: EventData, named: tuple[str, Builder | pl.Expr]
+) -> EventData:
     name, recipe = named
     if isinstance(recipe, pl.Expr):
         covariate = formulas.derive(data, name, recipe)
     elif isinstance(recipe, Builder):
-        with about(f"Covariate {name!r}"):
-            covariate = recipe.build(data)
+        covariate = report.build(name, recipe, data)
     else:
         raise DataError(
             f"Covariate {name!r} must be a Polars expression or an `rt.ehr` builder, "
