@@ -8,36 +8,12 @@ import recurtrees as rt
 from classical_cohorts import cohorts, mortal, steady, with_stays
 from hypothesis import given
 from hypothesis import strategies as st
+from known_models import TRUTH, Known
 from numpy.testing import assert_allclose
 from recurtrees.evaluation import predictions
 from recurtrees.evaluation.concordance import rate_concordance
 from recurtrees.fits.ranking import observed_rates
 
-
-class Known:
-    """A model given by formulas in x."""
-
-    def __init__(self, mean=None, chance=None):
-        self.mean, self.chance = mean, chance
-
-    def predict(self, data, times, **_):
-        means = self.mean(data.subject_column("x").to_numpy()[:, None], np.asarray(times))
-        return pl.DataFrame({"mean": means.ravel()})
-
-    def forecast(self, data, horizon, at, **_):
-        return data.subjects.select("id", p_event=self.chance(data.subject_column("x").to_numpy()))
-
-
-def true_mean(x, time):
-    return np.exp(0.7 * x) / 4 * -np.expm1(-mortal(x, 0) * time) / mortal(x, 0)
-
-
-def true_chance(x):
-    rate = np.exp(0.7 * x) / 4
-    return rate / (rate + mortal(x, 0)) * -np.expm1(-3 * (rate + mortal(x, 0)))
-
-
-TRUTH = Known(true_mean, true_chance)
 SHORT_BART = partial(rt.fit_bart, trees=10, chains=1, warmup=50, draws=50, thin=1)
 
 pytestmark = pytest.mark.filterwarnings("ignore::recurtrees._base.errors.ConvergenceWarning")

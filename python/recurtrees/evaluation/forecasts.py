@@ -1,83 +1,101 @@
-"""Scores for a forecast's chance of at least one event."""
+"""A forecast's chance of at least one event, beside what followed."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import number_between
-from recurtrees._base.arrays import Floats, SpellArrays
+from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
-from recurtrees._base.sorted_keys import run_ends, run_starts
-from recurtrees._tables.clock import elapsed
-from recurtrees.data.cohort import spell_arrays
+from recurtrees._base.sorted_keys import Positions
+from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
+from recurtrees.evaluation.first_events import FirstEvents
 from recurtrees.evaluation.predictions import Predictor
-from recurtrees.evaluation.squared_error import Cohort
+from recurtrees.fits.follow_up import FollowUp
+from recurtrees.fits.starts import Starts, read_starts
 
 
-def forecast_outcomes(
-    predictor: Predictor, data: EventData, horizon: float | None, at: At
-) -> tuple[Floats, SpellArrays, float]:
-    """p_event, what followed and the horizon, for the subjects observed just after `at`.
+def asks_for_forecast(data: EventData, horizon: Length | None, at: At) -> bool:
+    return horizon is not None or at is not None or "since" in data.subjects
 
-    Each has one spell from 0, which ends at its first event, at death or the horizon (all three
-    marked as `death`, since they settle the outcome), or at exit or a gap (censored).
-    """
-    if horizon is None or at is None:
-        raise DataError(
-            "Scoring a forecast needs both `horizon` and `at`, a time within follow-up: "
-            "nothing is observed after exit."
+
+def scored_starts(data: EventData, at: At) -> Starts:
+    """Those after which something is seen. Data from `since` has none before its period."""
+    is_later_period = "since" in data.subjects
+    if at is None and is_later_period:
+        at = data.subjects.select("id", "since")
+    starts = read_starts(data, at)
+    kept = FollowUp.after(data, starts.subject, starts.time).length > 0
+    if is_later_period:
+        kept &= starts.time >= data.subjects["since"].to_numpy()[starts.subject]
+    if not kept.any():
+        period = ", within the period that `since` began" if is_later_period else ""
+        raise DataError(f"No subject is under observation just after `at`{period}.")
+    return Starts(data, starts.subject[kept], starts.time[kept])
+
+
+def as_frame(starts: Starts) -> pl.DataFrame:
+    """An `at` that gives these starts again."""
+    ids = starts.data.subjects["id"].gather(starts.subject)
+    return pl.DataFrame({"id": ids, "time": starts.time})
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredForecast:
+    chances: Floats
+    outcomes: FirstEvents
+    horizon: float
+
+    @staticmethod
+    def of(
+        predictor: Predictor, data: EventData, horizon: Length | None, at: At
+    ) -> "ScoredForecast":
+        if "since" in data.subjects and horizon is None:
+            raise DataError("Data from `since` scores forecasts, so give a `horizon`.")
+        if horizon is None or (at is None and "since" not in data.subjects):
+            raise DataError(
+                "Scoring a forecast needs both `horizon` and `at`, a time within follow-up: "
+                "nothing is observed after exit."
+            )
+        horizon, data = data.length(horizon, "horizon"), replace(data, with_entrants=None)
+        starts = scored_starts(data, at)
+        asked = as_frame(starts)
+        whole = replace(data, subjects=data.subjects.drop("since", strict=False))
+        forecast = predictor.without_intervals("forecast", whole, horizon=horizon, at=asked)
+        chances = forecast.join(asked, "id", "semi", maintain_order="left")["p_event"].to_numpy()
+        if len(chances) != len(starts) or not ((chances >= 0) & (chances <= 1)).all():
+            raise DataError("`forecast` must give one `p_event` for each start, in order.")
+        seen = FollowUp.after(data, starts.subject, starts.time)
+        return ScoredForecast(
+            chances.astype(np.float64), FirstEvents.within(horizon, seen), horizon
         )
-    horizon = number_between("horizon", horizon, 0)
-    subjects, outcomes = _first_outcomes(data, data.times_of(at), horizon)
-    forecast = predictor.call("forecast", data, horizon=horizon, at=at)
-    ids = data.subjects.select(pl.col("id").gather(subjects))
-    chances = ids.join(forecast, "id", "left", maintain_order="left")["p_event"].to_numpy()
-    if len(chances) != len(subjects) or not ((chances >= 0) & (chances <= 1)).all():
-        raise DataError("`forecast` must give one `p_event` for each subject observed after `at`.")
-    return chances.astype(np.float64), outcomes, horizon
 
+    def complete(self) -> "ScoredForecast":
+        if not self.outcomes.reach_horizon:
+            raise DataError(
+                "No subject stays under observation without an event for the whole horizon of "
+                f"{self.horizon:g}; the longest does for {self.outcomes.wait.max():g}. "
+                "Shorten `horizon`."
+            )
+        return self
 
-def _first_outcomes(data: EventData, at: Floats, horizon: float) -> tuple[pl.Series, SpellArrays]:
-    spells, subject = spell_arrays(data), data.spells["subject"].to_numpy()
-    last = run_ends(run_starts(subject))
-    observed = (spells.start <= at[subject]) & (at[subject] < spells.stop)
-    is_scored = np.bincount(subject[observed], minlength=len(at)) > 0
-    if not is_scored.any():
-        raise DataError("No subject is under observation just after `at`.")
-    interrupted = (spells.events > 0) | last | (np.roll(spells.start, -1) > spells.stop)
-    ends = np.flatnonzero(interrupted & (spells.stop > at[subject]) & is_scored[subject])
-    ends = ends[run_starts(subject[ends])]
-    wait = elapsed(spells.stop[ends], at[subject[ends]])
-    had_event = (spells.events[ends] > 0) & (wait <= horizon)
-    settled = had_event | (wait >= horizon) | (last[ends] & spells.death[subject[ends]])
-    outcomes = SpellArrays(
-        np.arange(len(ends) + 1, dtype=np.uint32),
-        np.zeros(len(ends)),
-        np.minimum(wait, horizon),
-        had_event.astype(np.uint32),
-        np.ones(len(ends), np.bool_),
-        settled,
-    )
-    return pl.Series(subject[ends]), outcomes
+    def weights(self, copies: Floats) -> Floats:
+        """From each subject's copies in a sample."""
+        return self.outcomes.weights(copies[self.outcomes.subject])
 
+    def scores(self, copies: Floats) -> dict[str, float]:
+        """AUC and Brier score, or NaN where the sample does not define them."""
+        weights, happened = self.weights(copies), self.outcomes.happened
+        cases, controls = (np.bincount(self._rank, weights * x) for x in (happened, ~happened))
+        concordant = (cases * (controls.cumsum() - controls / 2)).sum()
+        with np.errstate(invalid="ignore"):
+            return {
+                "auc": concordant / (cases.sum() * controls.sum()),
+                "brier": (weights * (happened - self.chances) ** 2).sum() / weights.sum(),
+            }
 
-def forecast_scores(
-    predictor: Predictor, data: EventData, horizon: float | None, at: At
-) -> dict[str, float | None]:
-    """AUC and Brier score, with each settled outcome weighted by 1 / (chance of being seen)."""
-    chances, outcomes, horizon = forecast_outcomes(predictor, data, horizon, at)
-    settled = outcomes.death
-    if not settled[outcomes.stop == outcomes.stop.max()].all():
-        raise DataError(
-            f"No subject stays under observation without an event for the whole horizon of "
-            f"{horizon:g}; the longest does for {outcomes.stop.max():g}. Shorten `horizon`."
-        )
-    weights = Cohort(outcomes, predictor.threads).weight_at(outcomes.stop[settled])
-    chances, happened = chances[settled], outcomes.events[settled]
-    rank = np.unique(chances, return_inverse=True)[1]
-    cases, controls = (np.bincount(rank, weights * kind) for kind in (happened, 1 - happened))
-    pairs = cases.sum() * controls.sum()
-    return {
-        "auc": float(cases @ (controls.cumsum() - controls / 2) / pairs) if pairs else None,
-        "brier": float(np.average((happened - chances) ** 2, weights=weights)),
-    }
+    @cached_property
+    def _rank(self) -> Positions:
+        return np.unique(self.chances, return_inverse=True)[1]

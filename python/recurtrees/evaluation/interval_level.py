@@ -11,8 +11,9 @@ import polars as pl
 from recurtrees._base.arguments import Times, checked_level
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError, warn
+from recurtrees._runtime.execution import Execution
 from recurtrees.data.event_data import EventData
-from recurtrees.evaluation.folds import Fitter, Folds
+from recurtrees.evaluation.folds import Fitter, subject_folds
 from recurtrees.evaluation.predictions import Predictor
 from recurtrees.evaluation.scores import scored_times
 
@@ -37,20 +38,22 @@ def calibrate_level(
     means a share `coverage` of the time.
 
     Each subject counts at the `times` within its follow-up. A large cohort is sampled for the
-    comparison, but not for the fits.
+    comparison, but not for the fits. `fitter`, `data`, `folds`, `seed`, `executor`, `threads` and
+    `progress` are as in `cross_validate`, with folds of subjects.
     """
     coverage = checked_level(coverage)
-    split = Folds.split(fitter, data, folds, seed)
+    split = subject_folds(fitter, data, folds, seed)
     times, count = scored_times(data, times), data.subjects.height
     sample = np.random.default_rng([seed, 1]).choice(count, min(count, MAX_SUBJECTS), replace=False)
     compared = data.take(np.sort(sample))
-    in_sample = Predictor(fitter(data), threads, False)
+    in_sample = Predictor(fitter(data), Execution(threads))
     method = getattr(in_sample.fit, "cumulative_intensity", None)
     if method is None or "draws" not in signature(method).parameters:
         raise DataError("`calibrate_level` needs a model with posterior draws, such as `fit_bart`.")
 
+    execution = Execution(threads, progress, executor)
     scorer = partial(_held_out_means, compared.subjects["id"], times, threads)
-    parts = [part for part in split.run(scorer, executor, progress) if part is not None]
+    parts = [part for part in split.run(scorer, execution) if part is not None]
     means = pl.concat(parts).sort("id", "time")["mean"].to_numpy().reshape(-1, len(times))
 
     needed, size = [], max(BLOCK_CURVE_POINTS // len(times), 1)
@@ -79,7 +82,9 @@ def _held_out_means(
     rows = held_out.subjects["id"].is_in(ids.implode()).arg_true().to_numpy()
     if not len(rows):
         return None
-    curves = Predictor(fit, threads, False).call("cumulative_intensity", held_out.take(rows), times)
+    curves = Predictor(fit, Execution(threads)).call(
+        "cumulative_intensity", held_out.take(rows), times
+    )
     return pl.DataFrame(curves.select("id", "time", "mean"))
 
 

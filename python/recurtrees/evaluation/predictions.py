@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._base.sorted_keys import Positions
+from recurtrees._runtime.execution import Execution
 from recurtrees.data.event_data import EventData
 
 BLOCK_CELLS = 4_000_000
@@ -20,8 +22,7 @@ class Predictor:
     """Anything with `predict(data, times)` that gives `mean` by subject, then time."""
 
     fit: Any
-    threads: int | None
-    progress: bool
+    execution: Execution
 
     def __post_init__(self) -> None:
         if not hasattr(self.fit, "predict"):
@@ -33,11 +34,21 @@ class Predictor:
                 f"This needs `{method}`, which {type(self.fit).__name__} does not have."
             )
         function = getattr(self.fit, method)
-        return function(data, *args, **named, threads=self.threads, progress=self.progress)
+        threads, progress = self.execution.threads, self.execution.progress
+        return function(data, *args, **named, threads=threads, progress=progress)
+
+    def without_intervals(self, method: str, data: EventData, *args: Any, **named: Any) -> Any:
+        """Posterior intervals cost more than the means, and no score reads them."""
+        function = getattr(self.fit, method, None)
+        level = function and signature(function).parameters.get("level")
+        if level and level.annotation == float | None:
+            named["level"] = None
+        return self.call(method, data, *args, **named)
 
     def means(self, data: EventData, times: Floats) -> Floats:
         """Subjects by times."""
-        means: Floats = self.call("predict", data.at_entry(), times)["mean"].to_numpy()
+        predicted = self.without_intervals("predict", data.at_entry(), times)
+        means: Floats = predicted["mean"].to_numpy()
         if len(means) != data.subjects.height * len(times) or not np.isfinite(means).all():
             raise DataError("`predict` must give a finite mean for every subject and time.")
         return means.reshape(-1, len(times))

@@ -8,13 +8,15 @@ import polars as pl
 from recurtrees._base.arguments import Times, one_of, sorted_times
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
+from recurtrees._runtime.execution import Execution
+from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import require_event_data
-from recurtrees.evaluation.concordance import rate_concordance
-from recurtrees.evaluation.forecasts import forecast_scores
+from recurtrees.evaluation.counts import ScoredCounts
+from recurtrees.evaluation.forecasts import ScoredForecast, asks_for_forecast
 from recurtrees.evaluation.predictions import Predictor
-from recurtrees.evaluation.squared_error import cohort_of, default_times
-from recurtrees.fits.ranking import common_time, observed_rates
+from recurtrees.evaluation.resampling import RESAMPLES, Bootstrap
+from recurtrees.evaluation.squared_error import default_times
 
 RANKINGS = ("common_time", "own_exit")
 
@@ -26,66 +28,76 @@ def evaluate(
     *,
     concordance: str = "common_time",
     training: EventData | None = None,
-    horizon: float | None = None,
+    horizon: Length | None = None,
     at: At = None,
+    level: float | None = None,
+    resamples: int = RESAMPLES,
+    seed: int = 0,
     threads: int | None = None,
     progress: bool = True,
 ) -> pl.DataFrame:
     """One row: subjects, events, concordance, imse, score, log_likelihood, for held-out `data`.
 
     `imse` averages the censoring-weighted squared error over `times`. `score` is the `imse` of
-    the covariate-free curve, taken from `training` or else from `data`, less the model's.
-    `log_likelihood` is per subject, and null for a model without an intensity. `horizon` and `at`
-    add `auc` and `brier` for the forecast's `p_event`. `concordance="own_exit"` is the index as
-    Murris et al. print it, which leaks each subject's exit time.
+    the covariate-free curve, taken from `training` or else from `data`, less that of `fit`.
+    `log_likelihood` is per subject, and null for a model without an intensity.
+    `concordance="own_exit"` is the index as Murris et al. print it, which leaks each exit time.
+
+    `horizon` and `at`, as in `forecast`, add `auc` and `brier` for its `p_event`, and the `starts`
+    and `forecast_subjects` behind them. Data from `since` gets only these, by default from the
+    start of its period.
+
+    A `level` such as 0.95 adds `auc_lower`, `auc_upper` and so on for every score, from
+    `resamples` bootstrap samples of the subjects, drawn with `seed`. `threads` and `progress` go to
+    the model's calls.
     """
-    predictor = Predictor(fit, threads, progress)
-    one_of("concordance", concordance, RANKINGS)
-    times = scored_times(require_event_data(data), times)
-    is_forecast = horizon is not None or at is not None
-    of_forecast = forecast_scores(predictor, data, horizon, at) if is_forecast else {}
+    execution, data = Execution(threads, progress), require_event_data(data, later_period=True)
+    predictor, count = Predictor(fit, execution), data.subjects.height
+    bootstrap = None if level is None else Bootstrap(level, resamples, seed)
+    own_exit = one_of("concordance", concordance, RANKINGS) == "own_exit"
+    training = None if training is None else require_event_data(training)
+    if "since" in data.subjects and times is not None:
+        raise DataError("`times` count from time zero. For data from `since`, give a `horizon`.")
+    times = scored_times(data, times)
 
-    cohort = cohort_of(data, threads)
-    source = cohort if training is None else cohort_of(require_event_data(training), threads)
-    covariate_free, ranked_at = source.mean_at(times), common_time(data)
-    asked = np.union1d(times, [ranked_at])
-    error, free_error, ranked = 0.0, 0.0, []
-    for part, means in predictor.blocks(data, asked):
-        counts = cohort.weighted_counts(part, times)
-        error += np.square(counts - means[:, np.searchsorted(asked, times)]).sum()
-        free_error += np.square(counts - covariate_free).sum()
-        ranked.append(means[:, np.searchsorted(asked, ranked_at)].copy())
+    sizes = {"subjects": count, "events": _events(data)}
+    scored: list[ScoredCounts | ScoredForecast] = []
+    forecast_sizes = {}
+    if asks_for_forecast(data, horizon, at):
+        forecast = ScoredForecast.of(predictor, data, horizon, at).complete()
+        scored.append(forecast)
+        outcomes = forecast.outcomes
+        forecast_sizes = {"starts": len(outcomes.wait), "forecast_subjects": outcomes.subjects}
+    # A time-varying forest can forecast, but not predict from entry.
+    if not (scored and ("since" in data.subjects or getattr(fit, "time_varying", False))):
+        scored.insert(0, ScoredCounts.of(predictor, data, times, own_exit, training))
 
-    corrected = concordance == "common_time"
-    ranks = (
-        np.concatenate(ranked) if corrected else predictor.at_own_exit(data) / data.times_of(None)
+    def scores(copies: Floats) -> dict[str, float]:
+        return {name: value for part in scored for name, value in part.scores(copies).items()}
+
+    found = scores(np.ones(count))
+    row = pl.DataFrame([sizes | found | forecast_sizes]).fill_nan(None)
+    if bootstrap is None:
+        return row
+    bounds = bootstrap.intervals(lambda copies: list(scores(copies).values()), count, execution)
+    return row.with_columns(
+        pl.lit(value, pl.Float64).alias(f"{name}_{side}")
+        for name, interval in zip(found, bounds.iter_rows(named=True), strict=True)
+        for side, value in interval.items()
     )
-    cells = data.subjects.height * len(times)
-    scores = {
-        "concordance": rate_concordance(
-            observed_rates(data), ranks, credit_ties=corrected, threads=threads
-        ),
-        "imse": error / cells,
-        "score": (free_error - error) / cells,
-        "log_likelihood": _log_likelihood(predictor, data),
-        **of_forecast,
-    }
-    counted = {"subjects": data.subjects.height, "events": int(data.spells["event"].sum())}
-    schema = dict.fromkeys(counted, pl.Int64()) | dict.fromkeys(scores, pl.Float64())
-    return pl.DataFrame([counted | scores], schema)
 
 
 def scored_times(data: EventData, times: Times | None) -> Floats:
     if times is None:
         return default_times(data)
-    chosen, last = sorted_times(times), data.times_of(None).max()
+    chosen, last = data.snapped(sorted_times(times)), data.times_of(None).max()
     if chosen[-1] > last:
         raise DataError(f"`times` reach {chosen[-1]:g}, but follow-up ends at {last:g}.")
     return chosen
 
 
-def _log_likelihood(predictor: Predictor, data: EventData) -> float | None:
-    fit = predictor.fit
-    if not (hasattr(fit, "log_likelihood") and getattr(fit, "has_intensity", True)):
-        return None
-    return float(predictor.call("log_likelihood", data)["log_likelihood"].to_numpy().mean())
+def _events(data: EventData) -> int:
+    spells = data.spells
+    if "since" in data.subjects:
+        spells = spells.filter(pl.col("stop") > data.subjects["since"].gather(spells["subject"]))
+    return int(spells["event"].sum())

@@ -8,6 +8,7 @@ from recurtrees._base.arguments import whole_number
 from recurtrees._base.errors import DataError
 from recurtrees.forest.model import ForestFit
 from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
+from recurtrees.plot.validation import MAX_COLOURS, refuse_more_than
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,12 +29,19 @@ def importance(table: pl.DataFrame, *, variables: int = 20, ax: "Axes | None" = 
 
 
 def calibration(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """Observed against predicted for each group in a result of `rt.calibration`."""
+    """Observed against predicted for each group in a result of `rt.calibration`, with a colour for
+    each subgroup."""
     table = result_of("calibration", table, ["predicted", "observed", "lower", "upper"])
-    ax = labelled(ax, "Predicted", "Observed")
-    predicted = table["predicted"].to_numpy()
-    (points,) = ax.plot(predicted, table["observed"].to_numpy(), "o")
-    ax.vlines(predicted, *table["lower", "upper"].to_numpy().T, color=points.get_color())
+    by = table.columns[0] if table.columns[1] == "group" else None
+    parts = table.partition_by(by, maintain_order=True) if by else [table]
+    refuse_more_than(MAX_COLOURS, len(parts), "subgroups")
+    ax, lines = labelled(ax, "Predicted", "Observed"), []
+    for part in parts:
+        predicted = part["predicted"].to_numpy()
+        lines += ax.plot(predicted, part["observed"].to_numpy(), "o-" if by else "o", linewidth=0.8)
+        ax.vlines(predicted, *part["lower", "upper"].to_numpy().T, color=lines[-1].get_color())
+    if by:
+        ax.legend(lines, [literal(part[by][0]) for part in parts], title=literal(by), frameon=False)
     ax.axline((0, 0), slope=1, **GUIDE)
     limits = 0, max(ax.get_xlim()[1], ax.get_ylim()[1])
     ax.set(xlim=limits, ylim=limits)
