@@ -1,13 +1,16 @@
 """A small, awkward cohort, and BART's quantities on it computed half a day at a time."""
 
-from functools import cache
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import recurtrees as rt
-from bart_trees import LINKS, MISSING, Trees, chosen_cuts, quiet_fit
-from scipy import special
+from bart_trees import LINKS, MISSING, Trees, changed_fit, with_cuts
+from scipy import special, stats
 
 DAYS, STEP = 44, 0.5
 ENDS = np.arange(STEP, DAYS + STEP, STEP)
@@ -19,7 +22,11 @@ MODELS = {
     "logit": {"link": "logit", "grid": 1},
     "coarse ticks": {"link": "cloglog", "grid": 7},
     "coarse probit": {"link": "probit", "grid": 3},
+    "frail ticks": LINKS["ticks"],
+    "frail continuous": LINKS["continuous"],
 }
+VARIANCES = np.float32([0.001, 0.3, 1, 2, 0.6, 0.1, 1.5, 0.8])
+FRAILTIES = np.exp(np.concatenate([np.arange(-26, -0.3, 0.1), np.arange(-0.3, 4.5, 0.02)]))
 
 
 @cache
@@ -62,9 +69,28 @@ def fitted(model):
     prior = {"trees": TREES, "sparse": False, "leaf_scale": 0.8, "base": 0.95, "power": 1}
     schedule = {"chains": CHAINS, "warmup": 60, "draws": DRAWS, "thin": 10, "segment_passes": 2}
     # The twin needs f to step on half days, and in continuous time it would step anywhere.
-    cuts = {"time": [2.5, 7, 11.5, 20], "since": [0.5, 3, 4.5, 9]} if model == "continuous" else {}
-    with chosen_cuts(**cuts):
-        return quiet_fit(cohort(), **MODELS[model], **prior, **schedule)
+    cuts = {"time": [2.5, 7, 11.5, 20], "since": [0.5, 3, 4.5, 9]} if "continuous" in model else {}
+    settings = MODELS[model] | prior | schedule | {"frailty": False}
+    fit = changed_fit(cohort(), lambda model: with_cuts(model, **cuts), **settings)
+    if "frail" not in model:
+        return fit
+    names = "posterior", "entry_posterior", "window_posterior"
+    return replace(fit, **{name: with_frailty(getattr(fit, name)) for name in names})
+
+
+def with_frailty(posterior):
+    return replace(posterior, events=replace(posterior.events, frailty_variance=VARIANCES))
+
+
+def main_model_only(fit):
+    """It forecasts as a fit does whose covariates never change."""
+    return replace(fit, entry_posterior=None, window_posterior=None, windows=None)
+
+
+def frailty_prior(posterior):
+    """[draw, node]: the chances of `FRAILTIES`."""
+    shape = 1 / posterior.events.frailty_variance[:, None].astype(float)
+    return stats.gamma.pdf(FRAILTIES, shape, scale=1 / shape) * np.gradient(FRAILTIES)
 
 
 def bins_of(posterior, time, since, count, in_stay, covariates):
@@ -87,7 +113,7 @@ def f_of(posterior, outcome, bins):
     """[draw, ...] for `bins` [..., variable]."""
     draws, bins = getattr(posterior, outcome), np.asarray(bins)
     distinct, index = np.unique(bins.reshape(-1, bins.shape[-1]), axis=0, return_inverse=True)
-    sums = Trees(draws.rules, draws.values).sums(distinct, posterior.settings.trees)
+    sums = Trees(draws.rules, draws.values).sums(distinct, draws.trees)
     return draws.offset + sums[:, index.reshape(bins.shape[:-1])]
 
 
@@ -114,10 +140,52 @@ class Twin:
         self.bins, self.exposed, self.events, self.width, self.opens = (
             np.array([[step[part] for step in walk] for walk in walks]) for part in range(5)
         )
-        self.exits = np.array([rows[-1]["stop"] for rows in subjects])
+        self.exits = np.array([max(rows[-1]["stop"], 0, *(events or [])) for rows in subjects])
         self.f = f_of(self.posterior, "events", self.bins)
         self.probability = expected(self.layout, self.f)
+        self.frail = self.posterior.events.frailty_variance is not None
+        if self.frail:
+            self.probability, self.frailties = self._given_the_past()
         self.rate = self.exposed * self.probability / self.width
+        self.counted = self.rate * STEP
+        if len(self.layout.grid):
+            self._count_whole_periods()
+        elif self.frail and not self.layout.tick:
+            self.counted = -np.log((self.frailties[:, :, :-1] * self._quiet()).sum(axis=3))
+
+    def _count_whole_periods(self):
+        """A period with any time at risk is a whole trial, which is over at exit."""
+        period = np.searchsorted(self.layout.grid, ENDS)
+        for index in range(1, len(self.layout.grid)):
+            inside = np.flatnonzero(period == index)
+            begun = self.opens[:, inside].cumsum(axis=1) * STEP * np.arange(1, len(inside) + 1)
+            exits = self.exits[:, None]
+            left = (exits > self.layout.grid[index - 1]) & (exits <= ENDS[inside])
+            begun = np.where(left & (begun > 0), self.width[:, inside], begun)
+            shares = np.diff(begun, prepend=0) / self.width[:, inside]
+            self.counted[:, :, inside] = self.probability[:, :, inside] * shares
+
+    def _quiet(self):
+        """[draw, subject, half day, node]: the chance of no event."""
+        return np.exp(-(self.exposed * np.exp(self.f) * STEP)[..., None] * FRAILTIES)
+
+    def _given_the_past(self):
+        """By quadrature: the chance or rate of an event, and the chances of `FRAILTIES` at time
+        zero and after each half day."""
+        weights = frailty_prior(self.posterior)[:, None].repeat(len(self.exits), axis=1)
+        found, known, quiet = [], [weights / weights.sum(axis=2, keepdims=True)], self._quiet()
+        for step, end in enumerate(ENDS):
+            given = expected(self.layout, self.f[:, :, step, None] + np.log(FRAILTIES))
+            event, weights = self.events[:, step, None], known[-1] * quiet[:, :, step]
+            if self.layout.tick:
+                found.append((known[-1] * given).sum(axis=2))
+                whole = np.where(event, given, quiet[:, :, step] ** 2)
+                weights = known[-1] * whole if end % 1 == 0 else known[-1]
+            else:
+                found.append((weights * given).sum(axis=2) / weights.sum(axis=2))
+                weights = weights * given**event
+            known.append(weights / weights.sum(axis=2, keepdims=True))
+        return np.stack(found, axis=2), np.stack(known, axis=2)
 
     def _walk(self, rows, values, events):
         grid, last_event, count, period = self.layout.grid, 0, 0, (None, None)
@@ -141,24 +209,34 @@ class Twin:
 
     def cumulative(self, times):
         """[draw, subject, time]."""
-        return self.rate @ np.clip(np.asarray(times) - (ENDS[:, None] - STEP), 0, STEP)
+        return self.counted @ np.clip((np.asarray(times) - ENDS[:, None]) / STEP + 1, 0, 1)
 
     def at_exit(self):
-        return (self.rate * STEP * (self.exits[:, None] >= ENDS)).sum(axis=2)
+        return (self.counted * (self.exits[:, None] >= ENDS)).sum(axis=2)
 
     def log_likelihood(self):
         """[draw, subject]."""
         p, observed = self.probability, self.exits[:, None] >= ENDS
         if not self.layout.tick:
-            return ((self.events * self.f - self.rate * STEP) * observed).sum(axis=2)
+            return ((self.events * np.log(p) - self.counted) * observed).sum(axis=2)
         trials = self.opens if len(self.layout.grid) else self.exposed * STEP / self.width
         terms = self.events * np.log(p) + (trials - self.events) * np.log1p(-p)
         return (terms * observed).sum(axis=2)
 
     def incidence(self):
         """S, F1 and F2 of Sparapani et al.'s Appendix F."""
-        event = self.probability
-        death = expected(self.layout, f_of(self.posterior, "deaths", self.bins))
+        if not self.frail:
+            return self._incidence(self.probability)
+        weights = self.frailties[:, 0, 0].T[:, :, None, None]
+        given = (self._incidence(expected(self.layout, self.f + np.log(z))) for z in FRAILTIES)
+        return sum(weight * np.array(each) for weight, each in zip(weights, given, strict=True))
+
+    @cached_property
+    def death(self):
+        return expected(self.layout, f_of(self.posterior, "deaths", self.bins))
+
+    def _incidence(self, event):
+        death = self.death
         if self.layout.tick:
             edges = self.layout.grid if len(self.layout.grid) else np.zeros(1)
             ticks = edges[-1] + self.layout.tick * np.arange(DAYS)
@@ -168,18 +246,27 @@ class Twin:
             leaves = -np.expm1(-STEP * (death + event)) / (death + event)
             dies, admitted = leaves * death, leaves * event
         survival = np.cumprod(1 - dies - admitted, axis=2)
-        before = survival / (1 - dies - admitted)
+        before = np.concatenate([np.ones_like(survival[:, :, :1]), survival[:, :, :-1]], axis=2)
         return survival, (before * dies).cumsum(axis=2), (before * admitted).cumsum(axis=2)
 
 
 twin_of = cache(lambda model: Twin(fitted(model)))
 
 
-def simulate(posterior, stays, covariates, start, horizon, history=(0, 0, None), paths=8000):
-    """A function that counts events by a time, and the deaths, each as [draw, path].
+class Simulated(NamedTuple):
+    """Each is a function of a time that gives [draw, path]."""
 
-    `history` is the last event, the count, and the time so far in a stay or None.
-    """
+    events: Callable
+    dead: Callable
+    alive: Callable
+    in_stay: Callable
+
+
+def simulate(
+    posterior, stays, covariates, start, horizon, history=(0, 0, None), frailty=None, paths=6000
+):
+    """`history` is the last event, the count, and the time so far in a stay or None. `frailty` has
+    the chances of `FRAILTIES`, if they are not the prior's."""
     layout, random = posterior.layout, np.random.default_rng(0)
     edges = [np.append(cuts, 1e9) for cuts in (layout.time_cuts, layout.since_cuts)]
     counts = np.arange(len(layout.count_cuts) + 2)
@@ -188,40 +275,49 @@ def simulate(posterior, stays, covariates, start, horizon, history=(0, 0, None),
     table = table.repeat(len(states), axis=1)
     table[:, :, [0, 1, 3]] = states
     shape = CHAINS * DRAWS, len(counts), len(edges[0]), len(edges[1]), 2
-    event_risk, death_risk = (
-        expected(layout, f_of(posterior, outcome, table)).reshape(shape)
-        for outcome in ("events", "deaths")
-    )
-    event_risk[..., 1] = 0
-    bound = (event_risk + death_risk).max(axis=(2, 3, 4))
+    event_f, death_f = (f_of(posterior, x, table).reshape(shape) for x in ("events", "deaths"))
+    event_f[..., 1] = -np.inf
+    highest_event, highest_death = (f.max(axis=(2, 3, 4)) for f in (event_f, death_f))
 
     lengths, masses = stays.lengths, -np.diff(stays.longer, prepend=1)
     draw = np.arange(shape[0]).repeat(paths)
+    log_z = np.zeros(len(draw))
+    if posterior.events.frailty_variance is not None:
+        chances = frailty_prior(posterior) if frailty is None else frailty
+        log_z = np.log([random.choice(FRAILTIES, paths, p=p / p.sum()) for p in chances]).ravel()
     now, last, count = (np.full(len(draw), x) for x in (start + 0.0, history[0] + 0.0, history[1]))
-    discharge, dead, found = np.zeros(len(draw)), np.zeros(len(draw), bool), []
+    discharge, death, found = np.zeros(len(draw)), np.full(len(draw), np.inf), []
     if history[2] is not None:
         longer = masses * (lengths > history[2])
         discharge += start - history[2] + random.choice(lengths, len(draw), p=longer / longer.sum())
-    going = np.arange(len(draw))
+    first_discharge, going = discharge.copy(), np.arange(len(draw))
     while len(going):
-        held = np.minimum(count[going], counts[-1])
-        limit = bound[draw[going], held]
+        held = draw[going], np.minimum(count[going], counts[-1])
+        limit = np.exp(highest_event[held] + log_z[going]) + np.exp(highest_death[held])
         now[going] += layout.tick or random.exponential(1 / limit)
         time, inside = now[going], now[going] <= start + horizon
         state = np.searchsorted(edges[0], time), np.searchsorted(edges[1], time - last[going])
-        state = draw[going], held, *state, (time <= discharge[going]).astype(int)
+        state = *held, *state, (time <= discharge[going]).astype(int)
         first, second = random.random((2, len(going)))
         if not layout.tick:
             first, second = first * limit, (1 - first) * limit
-        admitted = going[inside & (first < event_risk[state])]
-        dead[going] = inside & (second < death_risk[state])
-        found.append((admitted, now[admitted]))
+        admitted = going[inside & (first < expected(layout, event_f[state] + log_z[going]))]
+        dies = inside & (second < expected(layout, death_f[state]))
+        death[going[dies]] = time[dies]
         last[admitted], count[admitted] = now[admitted], count[admitted] + 1
         discharge[admitted] = now[admitted] + random.choice(lengths, len(admitted), p=masses)
-        going = going[inside & ~dead[going]]
-    who, when = map(np.concatenate, zip(*found, strict=True))
+        found.append((admitted, now[admitted], discharge[admitted]))
+        going = going[inside & ~dies]
+    who, when, until = map(np.concatenate, zip(*found, strict=True))
 
-    def events_by(time):
-        return np.bincount(who, when <= time, len(draw)).reshape(-1, paths)
+    def in_stay(time):
+        end = np.minimum(death, time)
+        later = np.bincount(who, (np.minimum(until, end[who]) - when).clip(0), len(draw))
+        return (later + (np.minimum(first_discharge, end) - start).clip(0)).reshape(-1, paths)
 
-    return events_by, dead.reshape(-1, paths)
+    return Simulated(
+        lambda time: np.bincount(who, when <= time, len(draw)).reshape(-1, paths),
+        lambda time: (death <= time).reshape(-1, paths),
+        lambda time: (np.minimum(death, time) - start).reshape(-1, paths),
+        in_stay,
+    )

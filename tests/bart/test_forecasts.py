@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 import pytest
 import recurtrees as rt
-from bart_twin import cohort, covariates_at, daily_rows, fitted, simulate
+from bart_twin import cohort, covariates_at, daily_rows, fitted, main_model_only, simulate, twin_of
 from polars.testing import assert_frame_equal
 from recurtrees.data.stay_lengths import StayLengths
 
-LINKS = ["ticks", "continuous", "probit", "logit"]
+LINKS = ["ticks", "continuous", "probit", "logit", "frail ticks", "frail continuous"]
 assert_same = partial(assert_frame_equal, check_exact=True)
 
 
@@ -36,39 +36,68 @@ def test_predict_matches_a_naive_simulation(link):
     found = fit.predict(cohort(), times, paths=1024)
     for id in (1, 3):
         covariates = covariates_at(rows_of(id), 0)
-        events_by, _ = simulate(fit.entry_posterior, fit.stays, covariates, 0, max(times))
+        naive = simulate(fit.entry_posterior, fit.stays, covariates, 0, max(times))
         for time, mean in found.filter(id=id).select("time", "mean").rows():
-            assert_mean(mean, events_by(time))
+            assert_mean(mean, naive.events(time))
 
 
-@pytest.mark.parametrize("link", LINKS)
-def test_forecast_matches_a_naive_simulation(link):
-    fit, at, horizon = fitted(link), 14, 20
-    summary = fit.forecast(cohort(), horizon, at, level=0.6, paths=1024)
-    draws = fit.forecast(cohort(), horizon, at, draws=True, paths=1024)
-    kinds = {}
-    for id in summary["id"]:
-        _, count, stay = history_at(rows_of(id), at)
-        kinds.setdefault((count > 0, stay and stay > 0), id)
-    assert len(kinds) == 4, "no events, discharged, just admitted and inside a stay"
-    for id in kinds.values():
-        rows, found = rows_of(id), summary.row(by_predicate=pl.col("id") == id, named=True)
-        covariates = covariates_at(rows, at + 0.5)
-        history = history_at(rows, at)
-        events_by, died = simulate(fit.posterior, fit.stays, covariates, at, horizon, history)
-        events, values = events_by(np.inf), draws.filter(id=id)["value"]
+def assert_forecast(summary, draws, naive, start):
+    """Of one start, at a level of 0.6."""
+    for found in summary.iter_rows(named=True):
+        end = start + found["horizon"]
+        events, values = naive.events(end), draws.filter(horizon=found["horizon"])["value"]
         assert_mean(found["mean"], events)
         assert_mean(found["p_event"], events > 0)
-        assert_mean(found["p_death"], died)
+        assert_mean(found["p_death"], naive.dead(end))
+        assert_mean(found["stay_time"], naive.in_stay(end))
         for value, simulated in zip(values, events, strict=True):
             assert_mean(value, simulated)
         ends = np.quantile(values, [0.2, 0.8])
         assert [found["lower"], found["upper"]] == pytest.approx(ends, rel=1e-5)
+        for name, share in (("count_lower", 0.2), ("count_upper", 0.8)):
+            assert np.mean(events < found[name]) - 0.015 < share
+            assert np.mean(events <= found[name]) + 0.015 > share
+
+
+def kinds_of_start(ids, at):
+    kinds = {}
+    for id in ids:
+        _, count, stay = history_at(rows_of(id), at)
+        kinds.setdefault((count > 0, stay and stay > 0), id)
+    assert len(kinds) == 4, "no events, discharged, just admitted and inside a stay"
+    return kinds.values()
+
+
+@pytest.mark.parametrize("link", LINKS)
+def test_forecast_matches_a_naive_simulation(link):
+    fit, at, horizons = main_model_only(fitted(link)), 14, [3, 20]
+    summary = fit.forecast(cohort(), horizons, at, level=0.6, paths=1024)
+    draws = fit.forecast(cohort(), horizons, at, draws=True, paths=1024)
+    for id in kinds_of_start(summary["id"], at):
+        known = covariates_at(rows_of(id), at + 0.5), at, 20, history_at(rows_of(id), at)
+        frailty = twin_of(link).frailties[:, id, 2 * at] if "frail" in link else None
+        naive = simulate(fit.posterior, fit.stays, *known, frailty)
+        assert_forecast(summary.filter(id=id), draws.filter(id=id), naive, at)
+
+
+@pytest.mark.parametrize("link", ["ticks", "frail continuous"])
+def test_a_forecast_from_windows_matches_a_naive_simulation(link):
+    fit, at, horizons = fitted(link), 14, [3, 12]
+    summary = fit.forecast(cohort(), horizons, at, level=0.6, paths=1024)
+    draws = fit.forecast(cohort(), horizons, at, draws=True, paths=1024)
+    for id in kinds_of_start(summary["id"], at):
+        window = fit.windows.starting_at(cohort(), np.array([id]), np.array([at + 0.0])).windows
+        covariates = window.covariates_after([0]).row(0, named=True)
+        last_event, _, stay = history_at(rows_of(id), at)
+        naive = simulate(
+            fit.window_posterior, fit.stays, covariates, 0, 12, (last_event - at, 0, stay)
+        )
+        assert_forecast(summary.filter(id=id), draws.filter(id=id), naive, 0)
 
 
 @pytest.mark.parametrize("link", LINKS)
 def test_few_paths_are_unbiased(link):
-    """Light paths are dropped by lot, and that must cost nothing on average."""
+    """Light paths are dropped by Russian roulette, and that must cost nothing on average."""
     fit, data = fitted(link), cohort().take([0, 1, 3, 4])
     exact = fit.predict(data, 30, paths=1024)["mean"].sum()
     totals = [fit.predict(data, 30, paths=1, seed=seed)["mean"].sum() for seed in range(60)]
@@ -76,8 +105,9 @@ def test_few_paths_are_unbiased(link):
 
 
 @pytest.mark.parametrize("at", [6, 10, 14])
-def test_nothing_dated_after_the_start_is_read(at):
-    fit, rows, later = fitted("ticks"), daily_rows(), pl.col("start") > at
+@pytest.mark.parametrize("model", [lambda fit: fit, main_model_only])
+def test_nothing_dated_after_the_start_is_read(at, model):
+    fit, rows, later = model(fitted("frail ticks")), daily_rows(), pl.col("start") > at
     changed = rows.with_columns(
         event=pl.when(pl.col("stop") > at).then(0).otherwise("event"),
         death=pl.col("death") & (pl.col("stop") <= at),
@@ -117,12 +147,12 @@ def test_only_those_present_and_alive_get_a_row():
         fit.forecast(data, 5, 99)
 
 
-@pytest.mark.parametrize("link", ["ticks", "continuous", "coarse probit"])
+@pytest.mark.parametrize("link", ["ticks", "continuous", "coarse probit", "frail ticks"])
 def test_a_subject_does_not_depend_on_its_batch_or_the_threads(link):
     fit, data = fitted(link), cohort(daily_rows(150))
     calls = [
         partial(fit.forecast, horizon=25, at=9),
-        partial(fit.forecast, horizon=25),
+        partial(main_model_only(fit).forecast, horizon=[5, 25]),
         partial(fit.predict, times=[5, 40]),
         partial(fit.cumulative_intensity, times=[5, 40]),
         fit.incidence,

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 import recurtrees as rt
 from recurtrees.features.binning import learn_variables
-from recurtrees.fits.effects import Effects
+from recurtrees.fits.effects import CohortMean, Effects
 
 SLOPES = np.array([[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]])
 
@@ -26,6 +26,7 @@ class Linear(Effects):
     """Each draw's curve is its slope times the mean dose times time."""
 
     covariate_names = ("dose", "smoker", "ward", "burden")
+    _scales = "cumulative", "f"
 
     def __init__(self, data):
         self.variables = learn_variables(data, 100)
@@ -33,9 +34,11 @@ class Linear(Effects):
     def _default_times(self, data):
         return np.array([1.0, 2.0])
 
-    def _cohort_mean(self, data, times, *, scale, threads, progress):
-        curves = SLOPES[:, :, None] * data.covariates["dose"].initial.mean() * times
-        return np.log(curves) if scale == "f" else curves
+    def _profile_mean(self, data, profile, times, scale, execution):
+        dose = self._with_profile(data, profile).covariates["dose"].initial.mean()
+        curves = SLOPES.reshape(-1, 1) * dose * times
+        labels = pl.DataFrame({"chain": [0, 0, 0, 1, 1, 1], "draw": [0, 2, 4] * 2})
+        return CohortMean(np.log(curves) if scale == "f" else curves, labels)
 
 
 def test_a_profile_without_events_keeps_each_history(data):
@@ -69,6 +72,7 @@ def test_formulas_follow_a_profiles_events_unless_they_are_fixed(data):
         ([1], None, "maps covariates"),
         ({}, [0], "after time zero"),
         ({}, ["soon"], "events"),
+        ({}, "own", '"observed" or a list'),
     ],
 )
 def test_bad_profiles_are_explained(data, values, events, message):
@@ -106,6 +110,25 @@ def test_a_level_of_the_model_need_not_occur_in_the_cohort(data):
 def test_differences_are_paired_by_draw(data):
     result = Linear(data).cumulative_difference(data, {"dose": 3}, {"dose": 1}, 2, draws=True)
     assert result["value"].to_list() == (4 * SLOPES).ravel().tolist()
+    assert result["draw"].to_list() == [0, 2, 4] * 2
+
+
+def test_a_ratio_is_null_until_there_is_something_to_divide_by(data):
+    result = Linear(data).cumulative_ratio(data, {"dose": 3}, {"dose": 2}, [0, 2])
+    assert result.rows() == [(0, None, None, None), (2, 1.5, 1.5, 1.5)]
+
+
+def test_each_group_is_averaged_by_itself(data):
+    result = Linear(data).cumulative_ratio(data, {}, {"dose": 1}, [1, 2], by="smoker")
+    assert result.columns == ["smoker", "time", "mean", "lower", "upper"]
+    assert result["smoker"].to_list() == [False, False, True, True]
+    assert result["mean"].to_list() == pytest.approx([51, 51, 50, 50])
+    curves = Linear(data).partial_dependence(data, "smoker", 1, by="ward")
+    assert curves.select("ward", "profile").rows()[:3] == [
+        ("east", False),
+        ("east", True),
+        ("north", False),
+    ]
 
 
 def test_a_forest_gives_the_mean_prediction_and_no_interval(data):

@@ -16,9 +16,11 @@ def summary_frame(
     The interval is equal-tailed. Draws are ordered by key, then chain, then draw.
     """
     tail = (1 - checked_level(level)) / 2
-    if draws:
-        return _draws_frame(keys, values)
     chains, kept, count = values.shape
+    if draws:
+        chain, draw = np.indices((chains, kept), dtype=np.int32).reshape(2, -1)
+        labels = pl.DataFrame({"chain": chain, "draw": draw})
+        return draws_frame(keys, values.reshape(chains * kept, count).T, labels)
     # NumPy's vectorised sort is several times faster than the selection behind `np.quantile`.
     ordered = np.array(values.reshape(chains * kept, count).T, order="C")
     ordered.sort()
@@ -36,16 +38,15 @@ def _quantile(ordered: NDArray[np.floating], share: float) -> pl.Series:
     return pl.Series(below + (above - below) * (position % 1))
 
 
-def _draws_frame(keys: pl.DataFrame, values: NDArray[np.floating]) -> pl.DataFrame:
-    chains, kept, count = values.shape
+def draws_frame(
+    keys: pl.DataFrame, values: NDArray[np.floating], labels: pl.DataFrame
+) -> pl.DataFrame:
+    """`values[key, draw]` beside `keys`, if it has columns, and the draws' `labels`."""
     memory.require(
-        chains * kept * (keys.estimated_size() + 32 * count),
+        labels.height * (keys.estimated_size() + 32 * len(values)),
         f"A table of {values.size:,} draws",
         "Ask for fewer subjects or times, or for summaries with `draws=False`.",
     )
-    key, chain, draw = np.indices((count, chains, kept), dtype=np.int32).reshape(3, -1)
-    return keys.select(pl.all().gather(key)).with_columns(
-        chain=pl.Series(chain),
-        draw=pl.Series(draw),
-        value=pl.Series(values.transpose(2, 0, 1).ravel(), dtype=pl.Float64),
-    )
+    key, draw = np.indices(values.shape, dtype=np.uint32).reshape(2, -1)
+    rows = labels[draw].with_columns(value=pl.Series(values.ravel(), dtype=pl.Float64))
+    return keys[key].hstack(rows) if keys.width else rows

@@ -30,7 +30,7 @@ def watched_traces(
     by number, not by id."""
     last = data.subjects.height - 1
     rows = np.unique(np.linspace(0, last, tuning.WATCHED_SUBJECTS).round().astype(np.int64))
-    finals = Curves(posterior, execution.threads, False).final_draws(data.take(rows))
+    finals = Curves(posterior, execution).final_draws(data.take(rows))
     subjects = {f"{SUBJECT} {k + 1}": finals[:, :, k].copy() for k in range(len(rows))}
     return {COHORT_MEAN: cohort_means, **subjects}
 

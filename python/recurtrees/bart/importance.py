@@ -2,15 +2,14 @@
 
 import polars as pl
 
-from recurtrees._runtime.execution import job
 from recurtrees._stats.summaries import summary_frame
+from recurtrees.bart.native import native
 from recurtrees.bart.posterior import Posterior
 
 
 def split_shares(posterior: Posterior, level: float) -> pl.DataFrame:
     names = posterior.variable_names
-    with job(1) as running:
-        splits = posterior.native(running).split_counts()[0].reshape(1, -1, len(names))
+    splits = native(posterior).split_counts()["splits"].reshape(1, -1, len(names))
     shares = splits / splits.sum(axis=2, keepdims=True).clip(min=1)
     return (
         summary_frame(pl.DataFrame({"variable": names}), shares, level)
@@ -23,11 +22,13 @@ def split_shares(posterior: Posterior, level: float) -> pl.DataFrame:
 
 def nested_pairs(posterior: Posterior) -> pl.DataFrame:
     names, draws = posterior.variable_names, posterior.settings.chains * posterior.settings.draws
-    with job(1) as running:
-        pairs = posterior.native(running).split_counts()[1]
-    total = sum(count for _, (count, _) in pairs)
+    pairs = native(posterior).split_counts()["pairs"]
+    total = sum(pair["splits"] for pair in pairs)
     return pl.DataFrame(
-        [(names[a], names[b], count / total, used / draws) for (a, b), (count, used) in pairs],
+        [
+            (names[x["variable"]], names[x["other"]], x["splits"] / total, x["draws"] / draws)
+            for x in pairs
+        ],
         schema={"variable": str, "other": str, "importance": float, "inclusion": float},
         orient="row",
     ).sort("importance", descending=True, maintain_order=True)

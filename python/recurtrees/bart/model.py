@@ -1,40 +1,39 @@
 """The fitted BART model, and the questions that it answers."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import (
-    Times,
-    checked_level,
-    checked_seed,
-    one_of,
-    sorted_times,
-    whole_number,
-)
+from recurtrees._base.arguments import Times, checked_seed, one_of, sorted_times, whole_number
 from recurtrees._base.arrays import Floats
+from recurtrees._base.errors import DataError, warn
 from recurtrees._runtime.execution import Execution
-from recurtrees._stats.summaries import summary_frame
 from recurtrees._tables.frames import Frame
+from recurtrees.bart.contrasts import Contrasts
 from recurtrees.bart.curves import Curves
-from recurtrees.bart.forecast import Forecaster
-from recurtrees.bart.sampled import Sampled
+from recurtrees.bart.forecast import Forecaster, Predictor
+from recurtrees.bart.native import MEAN, Summary
+from recurtrees.bart.simulation import Simulator
 from recurtrees.data.event_data import At, EventData
-from recurtrees.data.read.coerce import as_event_data, require_event_data
+from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
 from recurtrees.fits.batches import in_batches
-from recurtrees.fits.effects import Effects
-from recurtrees.fits.forecasts import forecast_table, read_horizons
-from recurtrees.fits.profiles import ProfileLike
+from recurtrees.fits.forecasts import Horizons, forecast_table, read_horizons
 
-SAMPLES = 200
+SAMPLES = 128
+PREDICT_PATHS, FORECAST_PATHS = 8, 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BartFit(Sampled, Effects):
-    """Posterior draws of the trees. Summaries have `mean`, `lower` and `upper` at `level`; with
-    `draws=True` they have `chain`, `draw` and `value` instead."""
+class BartFit(Contrasts):
+    """Posterior draws of the trees.
+
+    Summaries have `mean`, and `lower` and `upper` unless `level` is None. With `draws=True` they
+    have `chain`, `draw` and `value` instead. `executor` takes the subjects in batches, each on
+    `threads` threads, and `progress` shows a bar for long calls.
+    """
 
     def intensity(
         self,
@@ -42,172 +41,173 @@ class BartFit(Sampled, Effects):
         times: Times | None = None,
         *,
         scale: str = "rate",
-        level: float = 0.95,
+        level: float | None = 0.95,
         draws: bool = False,
         threads: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, time and the intensity along each subject's own history.
+        """id, time and the intensity, given each subject's own history and what that says of its
+        frailty.
 
-        The "rate" is expected events per unit of time, and zero when the subject is not at risk.
-        "probability" is the chance of an event in the period, if at risk. "f" is the sum of trees.
-        By default the times are the model's steps within each subject's follow-up, and its exit.
+        The `scale` "rate" is expected events per unit of time, and zero when the subject is not at
+        risk. "probability" is the chance of an event in the period, if at risk. "f" is the sum of
+        trees and level effects. By default the `times` are the model's steps within each subject's
+        follow-up, and its exit.
         """
         one_of("scale", scale, ("rate", "probability", "f"))
-        curves = Curves(self.posterior, threads, progress and executor is None)
-        work = partial(curves.by_subject, scale, _optional(times), _level(level, draws))
-        return in_batches(
-            work, require_event_data(data), Execution(threads, progress, executor), self.variables
-        )
+        if scale == "probability" and not self.posterior.layout.tick:
+            raise DataError(
+                "This model is in continuous time, which has no periods to give a probability for. "
+                'Use `scale="rate"`, or `forecast`, whose `p_event` is the chance within a horizon.'
+            )
+        execution = Execution(threads, progress, executor)
+        return self._curves(scale, data, times, Summary.of(level, draws), execution)
 
     def cumulative_intensity(
         self,
         data: EventData,
         times: Times | None = None,
         *,
-        level: float = 0.95,
+        level: float | None = 0.95,
         draws: bool = False,
         threads: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time and the rate summed over time at risk. Past a subject's exit its history is
-        carried forward. The default times are those of `intensity`."""
-        curves = Curves(self.posterior, threads, progress and executor is None)
-        work = partial(curves.by_subject, "cumulative", _optional(times), _level(level, draws))
-        return in_batches(
-            work, require_event_data(data), Execution(threads, progress, executor), self.variables
-        )
+        carried forward with no new event. The default `times` are those of `intensity`."""
+        execution = Execution(threads, progress, executor)
+        return self._curves("cumulative", data, times, Summary.of(level, draws), execution)
 
     def incidence(
         self,
         data: EventData | Frame,
         times: Times | None = None,
         *,
-        level: float = 0.95,
+        level: float | None = 0.95,
         draws: bool = False,
         threads: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, time, S, F1, F2 and their intervals: the chances of being alive without an event, of
-        having died first, and of having had an event first."""
-        cohort = self.count_formulas.attached(as_event_data(data, self.covariate_names))
-        curves = Curves(self.posterior, threads, progress and executor is None)
-        work = partial(curves.incidence, self._effect_times(cohort, times), _level(level, draws))
-        return in_batches(work, cohort, Execution(threads, progress, executor), self.variables)
+        """id, time, S, F1, F2 and their intervals: the chances, by each of the `times`, of being
+        alive without an event, of having died first, and of having had an event first."""
+        cohort, execution = self._baseline(data), Execution(threads, progress, executor)
+        curves = Curves(self.posterior, execution.in_task)
+        work = partial(
+            curves.incidence, self._effect_times(cohort, times), Summary.of(level, draws)
+        )
+        return in_batches(work, cohort, execution, self.posterior.variables)
 
     def log_likelihood(
         self, data: EventData, *, threads: int | None = None, progress: bool = True
     ) -> pl.DataFrame:
         """id, log_likelihood: the log of the posterior mean chance of each subject's events."""
-        return Curves(self.posterior, threads, progress).log_likelihood(require_event_data(data))
+        curves = Curves(self.posterior, Execution(threads, progress))
+        return curves.log_likelihood(require_event_data(data))
 
     def predict(
         self,
         data: EventData | Frame,
         times: Times,
         *,
+        level: float | None = 0.95,
+        draws: bool = False,
         samples: int = SAMPLES,
-        paths: int = 4,
+        paths: int = PREDICT_PATHS,
         seed: int = 0,
         threads: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, time, mean: expected events from time zero, given the covariates at entry.
+        """id, time, mean, lower, upper: expected events by the `times`, given the covariates at
+        entry. They are counted from time zero, or from the first entry in training if it is later.
 
-        Events, stays and death are simulated for each of `samples` draws, on up to `paths` paths:
-        fewer for a subject who is unlikely to have several events.
+        Events, stays and death are simulated from `seed` for each of `samples` draws, on up to
+        `paths` paths: fewer for a subject who is unlikely to have several events.
         """
-        forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
-        forecaster = replace(forecaster, posterior=self.entry_posterior or self.posterior)
-        work = partial(forecaster.from_time_zero, sorted_times(times))
-        return in_batches(
-            work,
-            self.count_formulas.attached(as_event_data(data, self.covariate_names)),
-            Execution(threads, progress, executor),
-            self.variables,
-        )
+        execution = Execution(threads, progress, executor)
+        simulator = self._simulator(samples, paths, seed, execution.in_task)
+        summary, points = Summary.of(level, draws), sorted_times(times)
+        work = partial(Predictor.of(self).table, simulator, summary, points)
+        return in_batches(work, self._baseline(data), execution, self.posterior.variables)
 
     def forecast(
         self,
         data: EventData,
-        horizon: Times | None = None,
+        horizon: Horizons = None,
         at: At = None,
         *,
-        level: float = 0.95,
+        level: float | None = 0.95,
         draws: bool = False,
         samples: int = SAMPLES,
-        paths: int = 16,
+        paths: int = FORECAST_PATHS,
         seed: int = 0,
         threads: int | None = None,
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, mean, lower, upper, p_event, p_death: expected events in the `horizon` after `at`,
-        and the chances of at least one and of death.
+        """id, at, horizon, mean, lower, upper, p_event, p_death, stay_time, count_lower,
+        count_upper: what lies in each `horizon` (by default 90) after `at`.
 
-        `at` is each subject's exit by default, or a time, a date, a column of the subjects table
-        or a frame of ids and times. Nothing dated after it is read, and covariates are held as
-        they are then. Subjects who are dead or not under observation at `at` get no row.
+        `mean` is the expected events, with its credible interval. Then come the chances of at least
+        one event and of death, the expected time in stays, and an interval for the count itself.
+
+        `at` is each subject's exit by default, or a time, a date, a column of the subjects table, a
+        frame of ids and times, or "discharge" for the end of every stay. Nothing dated after it is
+        read. Subjects who are dead or not under observation then get no row. `samples`, `paths`
+        and `seed` are as in `predict`.
         """
-        forecaster = self._forecaster(samples, paths, seed, threads, progress and executor is None)
-        horizons = read_horizons(horizon, self.posterior.layout.end)
-        numbers = partial(forecaster.ahead, _level(level, draws))
-        execution = Execution(threads, progress, executor)
-        return forecast_table(numbers, data, horizons, at, execution, self.variables)
+        execution, data = Execution(threads, progress, executor), forecast_data(data)
+        simulator = self._simulator(samples, paths, seed, execution.in_task)
+        layout = self.posterior.layout
+        horizons = read_horizons(horizon, layout.end - layout.start, data)
+        numbers = partial(self._forecaster().numbers, simulator, Summary.of(level, draws))
+        table = forecast_table(numbers, data, horizons, at, execution, self.posterior.variables)
+        self._warn_of_drift(data)
+        return table
 
-    def relative_intensity(
+    def _expected_at(self, data: EventData, times: Floats, execution: Execution) -> Floats:
+        """The `mean` of `predict` at `times[subject, k]`, which ascend along k."""
+        simulator = self._simulator(SAMPLES, PREDICT_PATHS, 0, execution)
+        means = Predictor.of(self).events(simulator, MEAN, times, self._baseline(data))["mean"]
+        return np.reshape(means.to_numpy(), (data.subjects.height, -1))
+
+    def _predicted_means(self, data: Frame, times: Times) -> pl.Series:
+        return self.predict(data, times, level=None, progress=False)["mean"]
+
+    def _curves(
         self,
+        quantity: str,
         data: EventData,
-        high: ProfileLike,
-        low: ProfileLike,
-        times: Times | None = None,
-        *,
-        level: float = 0.95,
-        draws: bool = False,
-        threads: int | None = None,
-        progress: bool = True,
+        times: Times | None,
+        summary: Summary,
+        execution: Execution,
     ) -> pl.DataFrame:
-        """time and the mean over subjects of their chance of an event under `high`, divided by
-        that under `low`."""
-        data, level = require_event_data(data), checked_level(level)
-        points = self._effect_times(data, times)
-        ratios = Curves(self.posterior, threads, progress).cohort_means(
-            "probability", points, self._with_profile(data, high), self._with_profile(data, low)
+        points = None if times is None else sorted_times(times)
+        work = partial(
+            Curves(self.posterior, execution.in_task).by_subject, quantity, points, summary
         )
-        return summary_frame(pl.DataFrame({"time": points}), ratios, level, draws)
+        return in_batches(work, require_event_data(data), execution, self.posterior.variables)
 
-    def _forecaster(
-        self, samples: int, paths: int, seed: int, threads: int | None, progress: bool
-    ) -> Forecaster:
-        return Forecaster(
-            self.posterior,
+    def _baseline(self, data: EventData | Frame) -> EventData:
+        cohort = as_event_data(data, self.covariate_names, self.training.id)
+        return self.count_formulas.attached(cohort)
+
+    def _forecaster(self) -> Forecaster:
+        if self.entry_posterior is not None and self.window_posterior is None:
+            warn(
+                "This model was saved by an earlier version, whose forecasts hold changing "
+                "covariates at their present values. It must be refitted to forecast well."
+            )
+        return Forecaster.of(self)
+
+    def _simulator(self, samples: int, paths: int, seed: int, execution: Execution) -> Simulator:
+        return Simulator(
             self.stays,
-            self.count_formulas,
             whole_number("samples", samples, 1, 10_000),
             whole_number("paths", paths, 1, 1024),
             checked_seed(seed),
-            threads,
-            progress,
+            execution,
         )
-
-    def _cohort_mean(
-        self, data: EventData, times: Floats, *, scale: str, threads: int | None, progress: bool
-    ) -> Floats:
-        return Curves(self.posterior, threads, progress).cohort_means(scale, times, data)
-
-    def _default_times(self, data: EventData) -> Floats:
-        return self.posterior.layout.steps
-
-
-def _optional(times: Times | None) -> Floats | None:
-    return None if times is None else sorted_times(times)
-
-
-def _level(level: float, draws: bool) -> float | None:
-    """None asks for the draws."""
-    level = checked_level(level)
-    return None if draws else level

@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
-from recurtrees import _native
-from recurtrees._base.arrays import Floats, Indices
-from recurtrees._runtime.execution import Job, job
-from recurtrees._stats.summaries import summary_frame
+from recurtrees._base.arrays import Indices
+from recurtrees._runtime.execution import job
 from recurtrees.bart.imputer import Imputer
 from recurtrees.bart.layout import HISTORY, CohortArrays, Layout, cohort_arrays
 from recurtrees.bart.settings import Settings
@@ -69,30 +66,3 @@ class Posterior:
     @property
     def variable_names(self) -> list[str]:
         return [*HISTORY, *(variable.name for variable in self.variables)]
-
-    def kept_draws(self, most: int | None = None) -> NDArray[np.int64]:
-        """Each chain's draws to use, evenly spaced, so that there are at most `most` in all."""
-        draws = self.settings.draws
-        count = draws if most is None else int(np.clip(most // self.settings.chains, 1, draws))
-        return np.arange(count) * draws // count
-
-    def native(
-        self, running: Job, *, most: int | None = None, with_deaths: bool = False
-    ) -> _native.Posterior:
-        chains = np.arange(self.settings.chains)[:, None] * self.settings.draws
-        chosen = (chains + self.kept_draws(most)).ravel().tolist()
-        deaths = self.deaths if with_deaths else None
-        return _native.Posterior(
-            running, self.layout, self.events, deaths, self.events.trees, chosen
-        )
-
-    def by_chain(self, values: Floats, keys: int) -> Floats:
-        """[chain, draw, key] from values that are ordered by key, then chain, then draw."""
-        return np.moveaxis(values.reshape(keys, self.settings.chains, -1), 0, 2)
-
-    def frame(self, keys: pl.DataFrame, values: Floats, level: float | None) -> pl.DataFrame:
-        """Draws if `level` is None, or else their summaries, as Rust reduced them."""
-        if level is None:
-            return summary_frame(keys, self.by_chain(values, keys.height), draws=True)
-        mean, lower, upper = values.reshape(-1, 3).T
-        return keys.with_columns(mean=mean, lower=lower, upper=upper)

@@ -1,27 +1,61 @@
-"""Friedman's partial dependence, for any model that can average its curves over a cohort."""
+"""A cohort's mean curves under profiles, and their contrasts, for any model that has them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from recurtrees._base.arguments import Times, checked_level, one_of, sorted_times
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import job
-from recurtrees._stats.summaries import summary_frame
+from recurtrees._runtime.execution import Execution
+from recurtrees._stats.summaries import draws_frame, summary_frame
 from recurtrees._tables.frames import require_columns
 from recurtrees.data.event_data import EventData
+from recurtrees.data.groups import subject_groups
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.features.binning import Variable
 from recurtrees.fits.profiles import Profile, ProfileLike, Value, as_profile
 
 MAX_PROFILES = 1000
+MAX_GROUPS = 100
 DEFAULT_VALUES = 10
+_COLUMNS = ("variable", "profile", "time", "mean", "lower", "upper", "chain", "draw", "value")
+
+
+class CohortMean(NamedTuple):
+    values: Floats
+    """[draw, time]. A model without posterior draws has one row."""
+    labels: pl.DataFrame | None = None
+    """chain, draw: which draws they are."""
+
+    def frame(self, keys: pl.DataFrame, level: float, draws: bool) -> pl.DataFrame:
+        if self.labels is None:
+            frame = keys.with_columns(mean=pl.Series(self.values[0]))
+        elif draws:
+            frame = draws_frame(keys, self.values.T, self.labels)
+        else:
+            frame = summary_frame(keys, self.values[None], level)
+        return frame.fill_nan(None)
+
+
+def quotient(above: Floats, below: Floats) -> Floats:
+    """NaN where there is nothing to divide by."""
+    return above / np.where(below > 0, below, np.nan)
+
+
+class Question(NamedTuple):
+    """The arguments that curves and contrasts share."""
+
+    times: Times | None
+    by: str | None
+    scale: str
+    level: float
+    draws: bool
+    execution: Execution
 
 
 class Effects(ABC):
@@ -34,22 +68,29 @@ class Effects(ABC):
             """How the model bins its covariates."""
 
     @abstractmethod
-    def _cohort_mean(
-        self, data: EventData, times: Floats, *, scale: str, threads: int | None, progress: bool
-    ) -> NDArray[np.floating]:
-        """[chain, draw, time]: the mean over subjects, on the scale "cumulative" or "f"."""
+    def _profile_mean(
+        self, data: EventData, profile: Profile, times: Floats, scale: str, execution: Execution
+    ) -> CohortMean:
+        """The mean over subjects under a profile, which `_with_profile` applies."""
 
     @abstractmethod
     def _default_times(self, data: EventData) -> Floats: ...
 
     @property
+    def _scales(self) -> tuple[str, ...]:
+        return ("cumulative",)
+
+    @property
     def _has_draws(self) -> bool:
-        """Without posterior draws there is one curve, on the cumulative scale, and no interval."""
+        """Without posterior draws there is one curve and no interval."""
         return True
 
     def _check_profile(self, profile: Profile) -> None:
         """Refuse what this model would ignore."""
         require_columns([x.name for x in self.variables], profile.values, "the model's covariates")
+
+    def _review_contrast(self, high: Profile, low: Profile) -> None:  # noqa: B027
+        """Warn of what limits this model's answer."""
 
     def partial_dependence(
         self,
@@ -58,30 +99,38 @@ class Effects(ABC):
         times: Times | None = None,
         *,
         values: Iterable[Value] | None = None,
+        by: str | None = None,
         scale: str = "cumulative",
         level: float = 0.95,
         draws: bool = False,
         threads: int | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """profile, time, mean, lower, upper: the cohort's mean curve under each profile.
+        """profile, time, mean, lower, upper: the cohort's mean expected events by the `times`, if
+        everyone had each profile. For a profile with `events` it is the mean cumulative intensity
+        along that history. A model without posterior draws gives only `mean`.
 
-        `profiles` maps names to profiles, or names one covariate. That covariate is set to each of
-        `values` (by default its levels, or ten quantiles): `variable` then holds its name and
-        `profile` the value. `scale="f"` averages BART's sum of trees instead of the cumulative
-        intensity. A model without posterior draws gives only `mean`.
+        Args:
+            data: The subjects to average over.
+            profiles: Maps names to profiles, or names one covariate. `variable` then holds its
+                name and `profile` its value.
+            values: What that covariate is set to: by default its levels, or ten quantiles.
+            by: A covariate at entry or a column of the subjects table. Each of its groups gets
+                curves of its own, labelled in a first column of that name.
+            scale: For BART, "while_alive" divides the mean events by the mean time alive, and "f"
+                averages the sum of trees along the subjects' histories.
+            level: The share of the posterior in the interval.
+            draws: Gives chain, draw and value in place of the summaries.
+            threads: By default all.
+            progress: Shows a bar for long calls.
         """
         data = require_event_data(data)
-        one_of("scale", scale, ("cumulative", "f") if self._has_draws else ("cumulative",))
-        self._check_summary(level, draws)
+        question = Question(times, by, scale, level, draws, Execution(threads, progress))
         if isinstance(profiles, str):
             labels, chosen = self._variable_profiles(data, profiles, values)
         else:
             labels, chosen = _named_profiles(profiles, values)
-        points = self._effect_times(data, times)
-        curves = self._profile_curves(data, chosen, points, scale, threads, progress)
-        keys = labels.join(pl.DataFrame({"time": points}), how="cross", maintain_order="left_right")
-        return self._effect_frame(keys, np.concatenate(curves, axis=2), level, draws)
+        return self._answer(data, chosen, question, labels, lambda curves: curves)
 
     def cumulative_difference(
         self,
@@ -89,19 +138,96 @@ class Effects(ABC):
         high: ProfileLike,
         low: ProfileLike,
         times: Times | None = None,
+        by: str | None = None,
         *,
+        scale: str = "cumulative",
         level: float = 0.95,
         draws: bool = False,
         threads: int | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """time, mean, lower, upper: the cohort's mean curve under `high` minus that under `low`,
-        draw by draw. This is the cumulative differential intensity of Sparapani et al."""
-        data = require_event_data(data)
-        self._check_summary(level, draws)
-        points, pair = self._effect_times(data, times), [as_profile(high), as_profile(low)]
-        above, below = self._profile_curves(data, pair, points, "cumulative", threads, progress)
-        return self._effect_frame(pl.DataFrame({"time": points}), above - below, level, draws)
+        draw by draw. The curves and the other arguments are those of `partial_dependence`.
+
+        Between profiles with `events` this is the cumulative differential intensity of Sparapani
+        et al.
+        """
+        question = Question(times, by, scale, level, draws, Execution(threads, progress))
+        return self._contrast(data, high, low, question, np.subtract)
+
+    def cumulative_ratio(
+        self,
+        data: EventData,
+        high: ProfileLike,
+        low: ProfileLike,
+        times: Times | None = None,
+        by: str | None = None,
+        *,
+        scale: str = "cumulative",
+        level: float = 0.95,
+        draws: bool = False,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> pl.DataFrame:
+        """time, mean, lower, upper: the cohort's mean curve under `high` over that under `low`,
+        draw by draw, and null while that is zero. The curves and the other arguments are those of
+        `partial_dependence`."""
+        one_of("scale", scale, [each for each in self._scales if each != "f"])
+        question = Question(times, by, scale, level, draws, Execution(threads, progress))
+        return self._contrast(data, high, low, question, quotient)
+
+    def _contrast(
+        self,
+        data: EventData,
+        high: ProfileLike,
+        low: ProfileLike,
+        question: Question,
+        compare: Callable[[Floats, Floats], Floats],
+    ) -> pl.DataFrame:
+        def contrast(curves: list[CohortMean]) -> list[CohortMean]:
+            above, below = curves
+            # Curves of two kinds can come from two models, whose numbers of draws differ.
+            paired = np.resize(below.values, above.values.shape)
+            return [above._replace(values=compare(above.values, paired))]
+
+        pair = [as_profile(high), as_profile(low)]
+        table = self._answer(require_event_data(data), pair, question, pl.DataFrame(), contrast)
+        self._review_contrast(*pair)
+        return table
+
+    def _answer(
+        self,
+        data: EventData,
+        profiles: Sequence[Profile],
+        question: Question,
+        labels: pl.DataFrame,
+        combine: Callable[[list[CohortMean]], list[CohortMean]],
+    ) -> pl.DataFrame:
+        """`combine` turns the profiles' curves into one for each row of `labels`, or just one."""
+        times, by, scale, level, draws, execution = question
+        one_of("scale", scale, self._scales)
+        checked_level(level)
+        if draws and not self._has_draws:
+            raise DataError("This model has no posterior draws. Leave out `draws=True`.")
+        points, groups = self._effect_times(data, times), _groups(data, by, len(profiles))
+        # A mistake in the last profile should not wait for the others to be computed.
+        one_subject = data.take(np.arange(1))
+        for profile in profiles:
+            self._with_profile(one_subject, profile)
+        frames = []
+        with execution.job(len(groups) * len(profiles), "Profiles") as running:
+            for group, members in groups:
+                curves = []
+                for profile in profiles:
+                    curves.append(
+                        self._profile_mean(members, profile, points, scale, execution.quiet)
+                    )
+                    running.advance(1)
+                for index, curve in enumerate(combine(curves)):
+                    named = (x.new_from_index(0, len(points)) for x in (*group, *labels[index:]))
+                    keys = pl.DataFrame([*named, pl.Series("time", points)])
+                    frames.append(curve.frame(keys, level, draws))
+        return pl.concat(frames)
 
     def _with_profile(self, data: EventData, profile: ProfileLike) -> EventData:
         """The cohort under a profile, whose levels are checked against the model's."""
@@ -109,29 +235,6 @@ class Effects(ABC):
         self._check_profile(profile)
         levels = {v.name: v.levels for v in self.variables if v.levels is not None}
         return profile.apply(data, levels)
-
-    def _profile_curves(
-        self,
-        data: EventData,
-        profiles: Sequence[Profile],
-        times: Floats,
-        scale: str,
-        threads: int | None,
-        progress: bool,
-    ) -> list[NDArray[np.floating]]:
-        # A mistake in the last profile should not wait for the others to be computed.
-        one_subject = data.take(np.arange(1))
-        for profile in profiles:
-            self._with_profile(one_subject, profile)
-        curves = []
-        with job(threads, progress, len(profiles), "Profiles") as running:
-            for profile in profiles:
-                cohort = self._with_profile(data, profile)
-                curves.append(
-                    self._cohort_mean(cohort, times, scale=scale, threads=threads, progress=False)
-                )
-                running.advance(1)
-        return curves
 
     def _variable_profiles(
         self, data: EventData, name: str, values: Iterable[Value] | None
@@ -151,17 +254,23 @@ class Effects(ABC):
     def _effect_times(self, data: EventData, times: Times | None) -> Floats:
         return self._default_times(data) if times is None else sorted_times(times)
 
-    def _check_summary(self, level: float, draws: bool) -> None:
-        checked_level(level)
-        if draws and not self._has_draws:
-            raise DataError("This model has no posterior draws. Leave out `draws=True`.")
 
-    def _effect_frame(
-        self, keys: pl.DataFrame, values: NDArray[np.floating], level: float, draws: bool
-    ) -> pl.DataFrame:
-        if self._has_draws:
-            return summary_frame(keys, values, level, draws)
-        return keys.with_columns(mean=pl.Series(values[0, 0]))
+def _groups(data: EventData, by: str | None, curves: int) -> list[tuple[pl.DataFrame, EventData]]:
+    """Each group's label, as a frame of one row, and its subjects."""
+    if by is None:
+        return [(pl.DataFrame(), data)]
+    labels, places = subject_groups(data, by, "by")
+    if by in _COLUMNS:
+        raise DataError(f"`by` cannot be {by!r}, which names a column of the result. Rename it.")
+    if len(labels) > MAX_GROUPS or len(labels) * curves > MAX_PROFILES:
+        raise DataError(
+            f"{by!r} has {len(labels):,} values, which are too many for `by`. Group them first, "
+            f'as with `data.with_covariates(high=pl.col({by!r}) > ...)` and `by="high"`.'
+        )
+    return [
+        (labels[index : index + 1].to_frame(by), data.take(np.flatnonzero(places == index)))
+        for index in range(len(labels))
+    ]
 
 
 def _named_profiles(profiles: object, values: object) -> tuple[pl.DataFrame, list[Profile]]:

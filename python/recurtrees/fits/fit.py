@@ -13,11 +13,18 @@ import polars as pl
 
 from recurtrees._base.arguments import Times, sorted_times
 from recurtrees._base.errors import DataError
+from recurtrees._tables.frames import Frame
+from recurtrees.data.event_data import EventData
+from recurtrees.data.records.recipe import Recipe
+from recurtrees.features import drift
+from recurtrees.features.training import TrainingSummary
 from recurtrees.storage import models
 
 
 class Fit(ABC):
     """An immutable fitted model. Subclasses are frozen dataclasses of plain values."""
+
+    training: TrainingSummary = TrainingSummary()
 
     @property
     @abstractmethod
@@ -34,6 +41,27 @@ class Fit(ABC):
     ) -> pl.DataFrame:
         """id, time, mean: expected events from time zero, given the covariates at entry."""
 
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        """What `with_features` chose for the training data, for its `like=`."""
+        return self.training.recipes
+
+    def drift(self, data: EventData | Frame) -> pl.DataFrame:
+        """variable, training, now, distance, level, missing_training, missing_now, alert: how the
+        covariates of `data`, at each subject's exit, differ from those of training.
+
+        `training` and `now` are means, or a category's share at `level`. `distance` is Hellinger's,
+        from 0 for the same distribution to 1 for no overlap, and the largest comes first. `alert`
+        is "vanished", "rescaled" or null.
+        """
+        return drift.drift(self.training, data)
+
+    def _warn_of_drift(self, data: EventData) -> None:
+        drift.warn_of_drift(self.training, data, self._influential)
+
+    def _influential(self) -> Sequence[str]:
+        return self.covariate_names
+
     def expected_events(self, time: float) -> pl.Expr:
         """An expression for each row's expected events by `time`, from its covariate columns.
 
@@ -48,13 +76,16 @@ class Fit(ABC):
             )
         else:
             anyone = pl.DataFrame({"id": [0]})
-            expected = pl.lit(self.predict(anyone, times, progress=False)["mean"][0], pl.Float64)
+            expected = pl.lit(self._predicted_means(anyone, times)[0], pl.Float64)
         return expected.alias("expected_events")
 
     def _predict_batch(self, time: float, rows: pl.Series) -> pl.Series:
         if rows.is_empty():
             return pl.Series(dtype=pl.Float64)
-        return self.predict(rows.struct.unnest(), time, progress=False)["mean"]
+        return self._predicted_means(rows.struct.unnest(), time)
+
+    def _predicted_means(self, data: Frame, times: Times) -> pl.Series:
+        return self.predict(data, times, progress=False)["mean"]
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model to one file that `recurtrees.load` opens."""

@@ -1,20 +1,22 @@
 """The arguments and the result of `forecast`, for any model that can supply the numbers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import TypeAlias
+from itertools import islice
+from typing import TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import Times, sorted_times
+from recurtrees._base.arguments import MAX_TIMES, sorted_times
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
 from recurtrees._runtime.execution import Execution
 from recurtrees._tables.ids import subject_rows
+from recurtrees._tables.units import Length, is_timedelta, length_in
 from recurtrees.data.event_data import At, EventData
-from recurtrees.data.read.coerce import require_event_data
+from recurtrees.data.read.coerce import forecast_data
 from recurtrees.features.binning import Variable
 from recurtrees.fits.batches import in_batches
 from recurtrees.fits.starts import Starts, read_starts
@@ -22,13 +24,16 @@ from recurtrees.fits.starts import Starts, read_starts
 DEFAULT_HORIZON = 90.0
 BYTES_PER_ROW = 200
 
+Horizons: TypeAlias = Length | Iterable[Length] | None
+
 Numbers: TypeAlias = Callable[[Starts, Floats], pl.DataFrame]
 """From starts and ascending horizons to mean, p_event, p_death, stay_time and any other columns,
 by start and then horizon. Every pair has the same number of rows: one, or one for each draw."""
 
 
-def read_horizons(horizon: Times | None, follow_up: float) -> Floats:
-    """The distinct horizons, ascending. `follow_up` is the longest that the model was fitted to."""
+def read_horizons(horizon: Horizons, follow_up: float, data: EventData | None = None) -> Floats:
+    """The distinct horizons, ascending. `follow_up` is the longest that the model was fitted to,
+    and `data` has the unit in which to count a timedelta."""
     if horizon is None:
         if follow_up < DEFAULT_HORIZON:
             raise DataError(
@@ -37,7 +42,10 @@ def read_horizons(horizon: Times | None, follow_up: float) -> Floats:
                 "unit of time."
             )
         horizon = DEFAULT_HORIZON
-    horizons = sorted_times(horizon, "horizon")
+    listed = list(islice(horizon, MAX_TIMES + 1)) if isinstance(horizon, Iterable) else [horizon]
+    unit = forecast_data(data).unit if data is not None else None
+    lengths = [length_in(unit, x, "horizon") if is_timedelta(x) else x for x in listed]
+    horizons = sorted_times(cast(list[float], lengths), "horizon")
     if horizons[0] == 0:
         raise DataError("`horizon` must be above 0.")
     return horizons
@@ -52,7 +60,7 @@ def forecast_table(
     variables: Sequence[Variable] = (),
 ) -> pl.DataFrame:
     """id, at, horizon and the model's numbers. With an executor, `numbers` is sent to it."""
-    starts = read_starts(require_event_data(data), at)
+    starts = read_starts(forecast_data(data), at)
     memory.require(
         BYTES_PER_ROW * len(starts) * len(horizons),
         f"A forecast from {len(starts):,} starts at {len(horizons):,} horizons",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import islice
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -27,16 +27,19 @@ Value: TypeAlias = float | bool | str | None
 class Profile:
     """Covariates held at `values` throughout follow-up; None stands for a missing value.
 
-    With `events`, everyone is observed from time zero and has events at exactly these times, so
-    `events=[]` means none. Without it each subject keeps its own history. Covariates computed from
-    `prior_events` follow, unless `values` fixes them.
+    Without `events`, a profile's curve is its expected events, with events, stays and death left
+    to follow from it. With them it is the cumulative intensity along a fixed history: "observed"
+    for each subject's own, or a list of times at which everyone has an event, so that `events=[]`
+    means none. Covariates computed from `prior_events` follow, unless `values` fixes them.
     """
 
     values: Mapping[str, Value]
-    events: tuple[float, ...] | None
+    events: tuple[float, ...] | Literal["observed"] | None
 
     def __init__(
-        self, values: Mapping[str, Value] | None = None, events: Iterable[float] | None = None
+        self,
+        values: Mapping[str, Value] | None = None,
+        events: Iterable[float] | Literal["observed"] | None = None,
     ) -> None:
         if not isinstance(values, Mapping | None):
             raise DataError(
@@ -63,7 +66,8 @@ class Profile:
             )
             covariates[name] = Covariate.constant(column)
         data = replace(data, covariates=covariates)
-        return refresh_formulas(data) if self.events is None else data.with_events(self.events)
+        made_up = self.events if isinstance(self.events, tuple) else None
+        return refresh_formulas(data) if made_up is None else data.with_events(made_up)
 
 
 ProfileLike: TypeAlias = Profile | Mapping[str, Value]
@@ -71,6 +75,12 @@ ProfileLike: TypeAlias = Profile | Mapping[str, Value]
 
 def as_profile(profile: ProfileLike) -> Profile:
     return profile if isinstance(profile, Profile) else Profile(profile)
+
+
+def differing(high: Profile, low: Profile) -> list[str]:
+    """The covariates that two profiles do not set alike."""
+    names = {**high.values, **low.values}
+    return [name for name in names if high.values.get(name, ...) != low.values.get(name, ...)]
 
 
 def _plain_value(name: str, value: object) -> Value:
@@ -87,7 +97,11 @@ def _plain_value(name: str, value: object) -> Value:
     )
 
 
-def _event_times(events: Iterable[float]) -> tuple[float, ...]:
+def _event_times(events: Iterable[float] | str) -> tuple[float, ...] | Literal["observed"]:
+    if isinstance(events, str):
+        if events != "observed":
+            raise DataError(f'`events` must be "observed" or a list of times, not {events!r:.80}.')
+        return "observed"
     listed = list(islice(events, MAX_TIMES + 1)) if isinstance(events, Iterable) else [events]
     if listed and sorted_times(listed, "events")[0] == 0:
         raise DataError("`events` must come after time zero.")

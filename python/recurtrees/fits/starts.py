@@ -42,6 +42,12 @@ class Starts:
         at = calendar_times(self.data, self.subject, self.time)
         return pl.DataFrame({"id": self.data.subjects["id"].gather(self.subject), "at": at})
 
+    def part(self, rows: slice) -> "Starts":
+        """These starts, in a cohort of their subjects alone."""
+        kept, subject = np.unique(self.subject[rows], return_inverse=True)
+        data = self.data if len(kept) == self.data.subjects.height else self.data.take(kept)
+        return Starts(data, subject, self.time[rows])
+
     def frozen(self) -> EventData:
         """A subject for each start, with the covariates that are in force just after it.
 

@@ -22,7 +22,7 @@ from recurtrees.features.binning import Variable
 from recurtrees.features.factors import Factor
 from recurtrees.features.training import TrainingSummary
 from recurtrees.fits.batches import in_batches
-from recurtrees.fits.effects import Effects
+from recurtrees.fits.effects import CohortMean, Effects
 from recurtrees.fits.fit import Fit
 from recurtrees.fits.forecasts import forecast_table, read_horizons
 from recurtrees.fits.profiles import Profile
@@ -230,14 +230,13 @@ class ForestFit(Fit, Effects):
             return self.grid
         return np.linspace(max(self.grid[0], 0), self.grid[-1], DEFAULT_TIMES)
 
-    def _cohort_mean(
-        self, data: EventData, times: Floats, *, scale: str, threads: int | None, progress: bool
-    ) -> Floats:
-        execution = Execution(threads, progress)
-        cohort = self._cohort(data, execution)
+    def _profile_mean(
+        self, data: EventData, profile: Profile, times: Floats, scale: str, execution: Execution
+    ) -> CohortMean:
+        cohort = self._cohort(self._with_profile(data, profile), execution)
         with execution.job(len(self.trees), "Averaging") as running:
             mean = _native.forest_cohort_mean(self.trees, cohort, times, running)
-        return mean[None, None]
+        return CohortMean(mean[None])
 
     @property
     def _has_draws(self) -> bool:

@@ -80,7 +80,10 @@ impl Backfit {
             let cell = self
                 .family
                 .after(self.removals[usize::from(leaves[0])], cell);
-            let cell = SufficientStats { count: cell.count * self.power, sum: cell.sum * self.power };
+            let cell = SufficientStats {
+                count: cell.count * self.power,
+                sum: cell.sum * self.power,
+            };
             for (tallies, &leaf) in self.leaf_tallies.iter_mut().zip(leaves) {
                 tallies[usize::from(leaf)] += cell;
             }

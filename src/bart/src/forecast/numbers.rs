@@ -1,89 +1,107 @@
 //! Stratified random numbers that all subjects share, so that no forecast depends on its batch.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use recurtrees_core::stream;
 
-/// Later events reuse the numbers of another set.
-const EVENTS: usize = 32;
-const STREAM: u64 = u64::MAX;
+use super::Stays;
 
-#[derive(Clone, Copy)]
-pub enum Use {
-    Stay,
-    Time,
-}
+/// Later events reuse the numbers of other sets.
+const EVENTS: usize = 64;
+const STREAM: u64 = u64::MAX;
 
 /// The places in a set that hold the numbers of one subject's paths.
 #[derive(Clone, Copy)]
 pub struct Slots {
-    first: u16,
+    first: u32,
     count: u16,
 }
 
 impl Slots {
-    pub const ONE: Self = Self::only(0);
-
     pub const fn only(slot: usize) -> Self {
         Self {
-            first: slot as u16,
+            first: slot as u32,
             count: 1,
         }
     }
 
     #[inline(always)]
     pub fn range(self) -> Range<usize> {
-        self.first.into()..(self.first + self.count).into()
+        self.first as usize..self.first as usize + usize::from(self.count)
     }
 }
 
-/// For each number of paths, use and event: a Latin hypercube over each set and over all sets.
-pub struct Numbers {
-    sets: usize,
-    /// From one path up to the most, doubling.
-    choices: Vec<Slots>,
-    width: usize,
-    /// `[column][set][slot]`.
-    table: Vec<f32>,
+/// What is random in one event of one path.
+#[derive(Clone, Copy)]
+pub struct EventNumbers {
+    /// The quantile of its time.
+    pub time: f32,
+    /// The length of its stay.
+    pub stay: f64,
 }
 
-impl Numbers {
-    pub fn new(seed: u64, sets: usize, most_paths: usize) -> Self {
-        let (mut choices, mut width) = (Vec::new(), 0);
-        for halvings in (0..=most_paths.next_power_of_two().ilog2()).rev() {
-            let count = most_paths.div_ceil(1 << halvings);
-            choices.push(Slots {
-                first: width as u16,
-                count: count as u16,
-            });
+/// For each number of paths and each use: a Latin hypercube over each set and over all sets.
+pub struct Numbers<'a> {
+    stays: &'a Stays<'a>,
+    seed: u64,
+    key: u64,
+    sets: usize,
+    /// The numbers of paths that a subject can have, ascending.
+    choices: Vec<Slots>,
+    width: usize,
+    /// These and each event's are `[set][slot]`.
+    roulette: Vec<f32>,
+    first_stay: Vec<f32>,
+    events: [OnceLock<Vec<EventNumbers>>; EVENTS],
+}
+
+impl<'a> Numbers<'a> {
+    /// Numbers with different keys are independent. `choices` ascend.
+    pub fn new(stays: &'a Stays, seed: u64, key: usize, sets: usize, choices: &[usize]) -> Self {
+        let mut width = 0;
+        let slots = |&count: &usize| {
             width += count;
-        }
-        let random = &mut stream(seed, [STREAM, 0, 0]);
-        let mut table = vec![0.0; (2 * EVENTS + 1) * sets * width];
-        let mut order: Vec<usize> = (0..sets).collect();
-        for column in table.chunks_mut(sets * width) {
-            for slots in choices.iter().map(|slots| slots.range()) {
-                for (stratum, slot) in slots.clone().enumerate() {
-                    order.shuffle(random);
-                    for (set, &place) in order.iter().enumerate() {
-                        let point = ((stratum * sets + place) as f64 + random.random::<f64>())
-                            / (sets * slots.len()) as f64;
-                        column[set * width + slot] = point.clamp(1e-7, 1.0 - 1e-7) as f32;
-                    }
-                }
-                for set in column.chunks_mut(width) {
-                    set[slots.clone()].shuffle(random);
+            Slots {
+                first: (width - count) as u32,
+                count: count as u16,
+            }
+        };
+        let mut numbers = Self {
+            stays,
+            seed,
+            key: key as u64,
+            sets,
+            choices: choices.iter().map(slots).collect(),
+            width,
+            roulette: Vec::new(),
+            first_stay: Vec::new(),
+            events: [const { OnceLock::new() }; EVENTS],
+        };
+        (numbers.roulette, numbers.first_stay) = (numbers.uniforms(0), numbers.uniforms(1));
+        numbers
+    }
+
+    fn uniforms(&self, purpose: usize) -> Vec<f32> {
+        let (sets, width) = (self.sets, self.width);
+        let random = &mut stream(self.seed, [STREAM, self.key, purpose as u64]);
+        let (mut table, mut order) = (vec![0.0; sets * width], Vec::from_iter(0..sets));
+        for slots in self.choices.iter().map(|slots| slots.range()) {
+            for (stratum, slot) in slots.clone().enumerate() {
+                order.shuffle(random);
+                for (set, &place) in order.iter().enumerate() {
+                    let point = ((stratum * sets + place) as f64 + random.random::<f64>())
+                        / (sets * slots.len()) as f64;
+                    table[set * width + slot] = point.clamp(1e-7, 1.0 - 1e-7) as f32;
                 }
             }
+            for set in table.chunks_mut(width) {
+                set[slots.clone()].shuffle(random);
+            }
         }
-        Self {
-            sets,
-            choices,
-            width,
-            table,
-        }
+        table
     }
 
     /// At least this share of the most paths.
@@ -93,35 +111,55 @@ impl Numbers {
         self.choices.iter().copied().find(enough).unwrap_or(most)
     }
 
+    /// The most paths, with numbers from a set of the subject's own, as seen from set 0.
+    pub fn own_slots(&self, subject: usize) -> Slots {
+        let Slots { first, count } = self.slots(1.0);
+        let first = first + (subject % self.sets * self.width) as u32;
+        Slots { first, count }
+    }
+
     pub fn set(&self, index: usize) -> NumberSet<'_> {
         NumberSet {
             numbers: self,
-            index,
+            first: index * self.width,
         }
     }
 }
 
-/// Its lists have one number for each slot.
+/// Its lists are indexed by slot.
 #[derive(Clone, Copy)]
 pub struct NumberSet<'a> {
-    numbers: &'a Numbers,
-    index: usize,
+    numbers: &'a Numbers<'a>,
+    first: usize,
 }
 
 impl<'a> NumberSet<'a> {
-    pub fn uniforms(self, purpose: Use, event: usize) -> &'a [f32] {
-        self.column(1 + 2 * (event % EVENTS) + purpose as usize, event / EVENTS)
-    }
-
     /// They decide which light paths go on.
-    pub fn lots(self) -> &'a [f32] {
-        self.column(0, 0)
+    pub fn roulette(self) -> &'a [f32] {
+        &self.numbers.roulette[self.first..]
     }
 
-    fn column(self, column: usize, later_sets: usize) -> &'a [f32] {
-        let Numbers {
-            sets, width, table, ..
-        } = self.numbers;
-        &table[(column * sets + (self.index + later_sets) % sets) * width..][..*width]
+    /// For the rest of a stay in which a path begins.
+    pub fn first_stay(self) -> &'a [f32] {
+        &self.numbers.first_stay[self.first..]
+    }
+
+    /// The numbers of a path's event, by slot.
+    pub fn of_event(self, event: usize) -> impl Fn(usize) -> EventNumbers + Copy + 'a {
+        let (numbers, index) = (self.numbers, event % EVENTS);
+        let table = numbers.events[index].get_or_init(|| {
+            let [times, stays] = [2, 3].map(|purpose| numbers.uniforms(purpose + 2 * index));
+            let pair = |(time, stay): (f32, f32)| EventNumbers {
+                time,
+                stay: numbers.stays.length(stay.into()),
+            };
+            times.into_iter().zip(stays).map(pair).collect()
+        });
+        let first = (self.first + event / EVENTS * numbers.width) % table.len();
+        move |slot| {
+            table[(first + slot)
+                .checked_sub(table.len())
+                .unwrap_or(first + slot)]
+        }
     }
 }

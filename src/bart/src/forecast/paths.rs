@@ -1,41 +1,52 @@
-//! The weighted paths of a block of subjects under one draw, taken one event at a time.
+//! The weighted paths from a block of starts under one draw, taken one event at a time.
 
 use std::ops::Range;
 
 use recurtrees_core::{Error, Monitor, Result};
 
+use super::Forecast;
 use super::arrivals::Arrivals;
-use super::numbers::{NumberSet, Numbers, Slots, Use};
-use super::survey::Survey;
-use super::terms::{COUNT, Column, Dynamics, SINCE, TIME, add_steady};
-use super::{BLOCK_SUBJECTS, Forecast};
-use crate::layout::CLOCK_VARIABLES;
-use crate::simd::{Lanes, WORD, Word, flat, vectorized};
+use super::covariates::Covariates;
+use super::next_event::{Cursor, NextEvent};
+use super::numbers::{EventNumbers, NumberSet, Numbers, Slots};
+use super::terms::{COUNT, Dynamics, SINCE, TIME};
+use crate::posterior::Frailty;
+use crate::simd::{WORD, vectorized};
 
 const MAX_EVENTS: usize = 10_000;
-/// Below this share of its first weight, a path goes on only by lot, and at this weight.
+/// Below this share of its first weight a path faces Russian roulette, and survives at this weight.
 const LIGHT: f32 = 0.125;
-/// The least share of the paths for a subject who starts inside a stay, whose end is unknown.
+/// The least share of the paths for a start inside a stay, whose end is unknown.
 const STAY_SHARE: f32 = 0.25;
 
-/// By subject.
+/// What a run records beside the events.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    None,
+    TimeAlive,
+    /// Adds to the [`Totals`].
+    Totals,
+}
+
+/// Sums over runs, each `[start][horizon]`.
 #[derive(Default)]
-pub struct Outcomes {
-    /// `[subject][horizon]`.
-    pub events: Vec<f32>,
-    pub any_event: Vec<f32>,
-    pub death: Vec<f32>,
+pub struct Totals {
+    /// The chances of at least 1, 2, ... events.
+    pub at_least: Vec<Vec<f64>>,
+    pub death: Vec<f64>,
+    pub stay_time: Vec<f64>,
 }
 
 #[derive(Clone, Copy)]
-struct Path {
+struct SimulatedPath {
     /// Within the block.
-    subject: u32,
+    start: u32,
     /// Its random numbers. Paths that have yet to part are one path with several slots.
     slots: Slots,
     /// The chance of the path's events so far, over the number of paths.
     weight: f32,
     least_weight: f32,
+    frailty_rate: f32,
     /// Positions are counted in periods, and `last_event` in time.
     now: f64,
     discharge: f64,
@@ -44,319 +55,282 @@ struct Path {
     since_step: u8,
 }
 
-/// What all draws share of a subject's start.
-struct Subject {
+impl SimulatedPath {
+    /// Given that it has survived the roulette.
+    #[inline(always)]
+    fn credited_weight(&self) -> f32 {
+        self.weight.max(self.least_weight)
+    }
+}
+
+struct Start {
     now: f64,
     time_bin: u8,
     since_bin: u8,
     slots: Slots,
-}
-
-/// A block's covariates, laid out twice.
-struct Completion {
-    /// `[word of subjects][variable]`.
-    columns: Vec<Column>,
-    /// `[covariate][subject]`.
-    covariates: Vec<[u8; BLOCK_SUBJECTS]>,
-}
-
-impl Completion {
-    fn new(bins: &[u8], subjects: usize, covariates: usize) -> Self {
-        let variables = CLOCK_VARIABLES + covariates;
-        let mut completion = Self {
-            columns: vec![[0; WORD]; subjects.div_ceil(WORD) * variables],
-            covariates: vec![[0; BLOCK_SUBJECTS]; covariates],
-        };
-        for subject in 0..subjects {
-            for (covariate, &bin) in bins[subject * covariates..][..covariates]
-                .iter()
-                .enumerate()
-            {
-                let column = subject / WORD * variables + CLOCK_VARIABLES + covariate;
-                completion.columns[column][subject % WORD] = bin;
-                completion.covariates[covariate][subject] = bin;
-            }
-        }
-        completion
-    }
+    /// Under the draw that is being run.
+    frailty_shape: f32,
 }
 
 pub struct Simulator<'a> {
     forecast: &'a Forecast<'a>,
     monitor: &'a Monitor,
     first: usize,
-    subjects: Vec<Subject>,
-    /// `[subject][horizon]`, as positions.
-    horizons: Vec<f64>,
-    completions: Vec<Completion>,
-    /// The one in use.
-    completion: usize,
+    starts: Vec<Start>,
+    /// `[start][horizon]`, as positions.
+    ends: Vec<f64>,
+    covariates: Covariates<'a>,
     /// The last serves for all larger counts.
     count_bins: Vec<u8>,
-    fixed: [Vec<Word>; 2],
-    survey: Survey<'a>,
-    paths: Vec<Path>,
-    next_paths: Vec<Path>,
+    next_event: NextEvent<'a>,
+    paths: Vec<SimulatedPath>,
+    next_paths: Vec<SimulatedPath>,
     /// The events of the last few `next_paths`, which have yet to be placed.
     arrivals: Arrivals,
-    /// By slot.
-    stays: Vec<f64>,
-    outcomes: Outcomes,
+    detail: Detail,
+    /// Of the latest run, `[start][horizon]`.
+    pub events: Vec<f32>,
+    pub time_alive: Vec<f32>,
+    pub totals: Totals,
 }
 
 impl<'a> Simulator<'a> {
     pub fn new(forecast: &'a Forecast<'a>, block: Range<usize>, monitor: &'a Monitor) -> Self {
-        let (layout, starts) = (&forecast.posterior.layout, forecast.starts);
-        let (clock, variables) = (&layout.clock, layout.on_rows.len());
-        let subject = |subject: usize| {
-            let now = clock.position(starts.time[subject]);
+        let (layout, starts) = (&forecast.posterior.layout, &forecast.starts);
+        let (clock, horizons) = (&layout.clock, forecast.horizons());
+        let start = |start: usize| {
+            let now = clock.position(starts.time[start]);
             let bin = |cuts: &[f64], origin: f64| {
                 cuts.partition_point(|cut| clock.last_end(clock.position(origin + cut)) <= now)
             };
-            Subject {
+            Start {
                 now,
                 time_bin: bin(&layout.time_cuts, 0.0) as u8,
-                since_bin: bin(&layout.since_cuts, starts.last_event[subject]) as u8,
-                slots: Slots::ONE,
+                since_bin: bin(&layout.since_cuts, starts.last_event[start]) as u8,
+                slots: Slots::only(0),
+                frailty_shape: 1.0,
             }
         };
-        let horizons = starts.time[block.clone()].iter().flat_map(|time| {
-            let horizons = forecast.horizons.iter();
-            horizons.map(move |horizon| clock.position(time + horizon))
-        });
-        let covariates = variables - CLOCK_VARIABLES;
-        let completion = |index: usize| {
-            let first = index * starts.time.len() + block.start;
-            Completion::new(&starts.bins[first * covariates..], block.len(), covariates)
-        };
-        let completions = starts.bins.len() / (starts.time.len() * covariates).max(1);
-        let completions = (0..completions.max(1)).map(completion).collect();
+        let ends = &starts.ends[block.start * horizons..block.end * horizons];
         let largest_count = layout.count_cuts.last().map_or(0, |cut| *cut as u32 + 1);
         Self {
             forecast,
             monitor,
             first: block.start,
-            subjects: block.map(subject).collect(),
-            horizons: horizons.collect(),
-            completions,
-            completion: 0,
+            starts: block.clone().map(start).collect(),
+            ends: ends.iter().map(|&end| clock.position(end)).collect(),
+            covariates: Covariates::new(forecast, block),
             count_bins: (0..=largest_count).map(|n| layout.count_bin(n)).collect(),
-            fixed: Default::default(),
-            survey: Survey::new(clock, forecast.posterior.link, variables),
+            next_event: NextEvent::new(forecast.posterior, horizons),
             paths: Vec::new(),
             next_paths: Vec::new(),
             arrivals: Arrivals::EMPTY,
-            stays: Vec::new(),
-            outcomes: Outcomes::default(),
+            detail: Detail::None,
+            events: vec![0.0; ends.len()],
+            time_alive: vec![0.0; ends.len()],
+            totals: Totals::default(),
         }
     }
 
-    /// Only the events after the first are random, so each subject gets paths in proportion to
+    /// Only the events after the first are random, so each start gets paths in proportion to
     /// their share of its events in a trial run.
-    pub fn share_out_paths(&mut self, dynamics: &'a [Dynamics], numbers: &Numbers) -> Result<()> {
-        let slots = numbers.slots(1.0);
-        self.subjects
-            .iter_mut()
-            .for_each(|subject| subject.slots = slots);
-        self.run(dynamics, dynamics.len() / 2, numbers.set(0))?;
+    pub fn share_out_paths(&mut self, numbers: &Numbers) -> Result<()> {
+        let slots = numbers.slots(0.5);
+        self.starts.iter_mut().for_each(|start| start.slots = slots);
+        self.run(self.forecast.reference(), numbers.set(0), Detail::Totals)?;
+        let (totals, horizons) = (std::mem::take(&mut self.totals), self.forecast.horizons());
         let in_stay_for = &self.forecast.starts.in_stay_for[self.first..];
-        let events = self.outcomes.events.chunks(self.forecast.horizons.len());
-        for (index, (subject, events)) in self.subjects.iter_mut().zip(events).enumerate() {
-            let later = 1.0 - self.outcomes.any_event[index] / events[events.len() - 1];
+        for (index, start) in self.starts.iter_mut().enumerate() {
+            let last = (index + 1) * horizons - 1;
+            let later = 1.0 - totals.at_least[0][last] as f32 / self.events[last];
             let least = STAY_SHARE * f32::from(!in_stay_for[index].is_nan());
-            subject.slots = numbers.slots(later.max(least));
+            start.slots = numbers.slots(later.max(least));
         }
         Ok(())
     }
 
-    /// Draws take the completions of the missing values in turn.
-    pub fn run(
-        &mut self,
-        dynamics: &'a [Dynamics],
-        draw: usize,
-        numbers: NumberSet,
-    ) -> Result<&Outcomes> {
-        self.completion = draw % self.completions.len();
-        let dynamics = &dynamics[draw];
-        self.start(dynamics, numbers);
-        vectorized!(|simd| self.evaluate_fixed_terms(simd, dynamics));
+    /// So that the noise averages out over a cohort.
+    pub fn give_each_start_its_own_numbers(&mut self, numbers: &Numbers) {
+        for (index, start) in self.starts.iter_mut().enumerate() {
+            start.slots = numbers.own_slots(self.first + index);
+        }
+    }
+
+    /// Simulates the forecast's draw at this place.
+    pub fn run(&mut self, place: usize, numbers: NumberSet, detail: Detail) -> Result<()> {
+        let dynamics = self.forecast.posterior.dynamics(self.forecast.draws[place]);
+        self.detail = detail;
+        self.begin(dynamics, place, numbers);
+        vectorized!(|simd| self.covariates.begin_draw(simd, dynamics, place));
         for event in 0..MAX_EVENTS {
-            let paths = std::mem::take(&mut self.paths);
-            let uniforms = numbers.uniforms(Use::Stay, event + 1).iter();
-            self.stays.clear();
-            self.stays
-                .extend(uniforms.map(|&uniform| self.forecast.stays.length(uniform.into())));
+            if detail == Detail::Totals && self.totals.at_least.len() == event {
+                self.totals.at_least.push(vec![0.0; self.ends.len()]);
+            }
+            let (paths, of_slot) = (std::mem::take(&mut self.paths), numbers.of_event(event));
             for word in paths.chunks(WORD) {
                 self.monitor.check()?;
                 vectorized!(|simd| {
                     self.load(dynamics, word, event);
-                    self.survey.run(simd, dynamics, word.len());
+                    self.next_event.run(simd, dynamics, word.len());
                     self.credit(word, event);
-                    self.draw_next_events(word, event, numbers);
+                    self.draw_next_events(word, event, of_slot, numbers.roulette());
                 });
             }
-            vectorized!(|_| self.place_arrivals());
+            if self.arrivals.len > 0 {
+                vectorized!(|_| self.place_arrivals());
+            }
             self.paths = std::mem::replace(&mut self.next_paths, paths);
             self.next_paths.clear();
             if self.paths.is_empty() {
-                return Ok(&self.outcomes);
+                return Ok(());
             }
         }
         let message = "A simulated subject passed 10,000 events. Ask for a shorter time.";
         Err(Error::Invalid(message.into()))
     }
 
-    fn start(&mut self, dynamics: &Dynamics, numbers: NumberSet) {
-        let Forecast {
-            posterior,
-            stays,
-            starts,
-            ..
-        } = self.forecast;
-        let (clock, uniforms) = (&posterior.layout.clock, numbers.uniforms(Use::Stay, 0));
-        for (totals, length) in [
-            (&mut self.outcomes.events, self.horizons.len()),
-            (&mut self.outcomes.any_event, self.subjects.len()),
-            (&mut self.outcomes.death, self.subjects.len()),
-        ] {
-            totals.clear();
-            totals.resize(length, 0.0);
+    fn begin(&mut self, dynamics: &Dynamics, place: usize, numbers: NumberSet) {
+        let (forecast, starts) = (self.forecast, &self.forecast.starts);
+        let clock = &forecast.posterior.layout.clock;
+        self.events.fill(0.0);
+        match self.detail {
+            Detail::None => {}
+            Detail::TimeAlive => self.time_alive.fill(0.0),
+            Detail::Totals => {
+                self.totals.death.resize(self.ends.len(), 0.0);
+                self.totals.stay_time.resize(self.ends.len(), 0.0);
+            }
         }
-        self.paths.clear();
-        for (index, subject) in self.subjects.iter().enumerate() {
-            let path = Path {
-                subject: index as u32,
-                slots: subject.slots,
+        let prior = forecast.posterior.events.frailty(forecast.draws[place]);
+        for (index, start) in self.starts.iter_mut().enumerate() {
+            let known = self.first + index;
+            let Frailty { shape, rate } = forecast.frailty(known, place).unwrap_or(prior);
+            start.frailty_shape = shape;
+            let path = SimulatedPath {
+                start: index as u32,
+                slots: start.slots,
                 weight: 1.0,
                 least_weight: 0.0,
-                now: subject.now,
-                discharge: subject.now,
-                last_event: starts.last_event[self.first + index],
-                time_step: dynamics.time.of_bin[usize::from(subject.time_bin)],
-                since_step: dynamics.since.of_bin[usize::from(subject.since_bin)],
+                frailty_rate: rate,
+                now: start.now,
+                discharge: start.now,
+                last_event: starts.last_event[known],
+                time_step: dynamics.time.of_bin[usize::from(start.time_bin)],
+                since_step: dynamics.since.of_bin[usize::from(start.since_bin)],
             };
-            let elapsed = starts.in_stay_for[self.first + index];
+            let (time, elapsed) = (starts.time[known], starts.in_stay_for[known]);
             if elapsed.is_nan() {
                 self.paths.push(path);
                 continue;
             }
-            for slot in subject.slots.range() {
-                let rest = stays.remainder(elapsed, uniforms[slot].into());
-                let discharge = clock.position(starts.time[self.first + index] + rest);
-                self.paths.push(Path {
+            for slot in start.slots.range() {
+                let rest = forecast
+                    .stays
+                    .remainder(elapsed, numbers.first_stay()[slot].into());
+                let weight = 1.0 / start.slots.range().len() as f32;
+                self.paths.push(SimulatedPath {
                     slots: Slots::only(slot),
-                    weight: 1.0 / subject.slots.range().len() as f32,
-                    discharge: clock.last_end(discharge),
+                    weight,
+                    discharge: clock.last_end(clock.position(time + rest)),
                     ..path
                 });
+                if self.detail == Detail::Totals {
+                    let mean = |most| forecast.stays.restricted_remainder(elapsed, most);
+                    let totals = &mut self.totals.stay_time[index * forecast.horizons()..];
+                    control_stay(totals, forecast.ends(known), weight, (time, rest), mean);
+                }
             }
         }
     }
 
+    /// Puts paths that have had `events` further events in the lanes.
     #[inline(always)]
-    fn evaluate_fixed_terms(&mut self, simd: impl Lanes, dynamics: &Dynamics) {
-        for (fixed, model) in self.fixed.iter_mut().zip(&dynamics.models) {
-            fixed.clear();
-            for columns in self.completions[self.completion]
-                .columns
-                .chunks(self.survey.columns.len())
-            {
-                fixed.push(add_steady(simd, Word::ZERO, &model.fixed, columns));
-            }
-        }
-    }
-
-    /// Puts paths that have had `events` further events in the survey's lanes.
-    #[inline(always)]
-    fn load(&mut self, dynamics: &Dynamics, paths: &[Path], events: usize) {
-        let (survey, starts) = (&mut self.survey, self.forecast.starts);
-        let horizons = self.forecast.horizons.len();
-        let mut subjects = [0; WORD];
+    fn load(&mut self, dynamics: &Dynamics, paths: &[SimulatedPath], events: usize) {
+        let (lanes, horizons) = (&mut self.next_event, self.forecast.horizons());
+        let prior_events = &self.forecast.starts.prior_events[self.first..];
+        let mut starts = [0; WORD];
         let (mut times, mut sinces, mut counts) = ([0; WORD], [0; WORD], [0; WORD]);
         for (lane, path) in (0..WORD).zip(paths) {
-            let subject = path.subject as usize;
-            let count = starts.prior_events[self.first + subject] as usize + events;
-            subjects[lane] = subject;
+            let start = path.start as usize;
+            let count = prior_events[start] as usize + events;
+            starts[lane] = start;
             (times[lane], sinces[lane]) = (path.time_step, path.since_step);
             counts[lane] = self.count_bins[count.min(self.count_bins.len() - 1)];
-            survey.now[lane] = path.now;
-            survey.discharge[lane] = path.discharge;
-            survey.last_event[lane] = path.last_event;
-            survey.end[lane] = self.horizons[(subject + 1) * horizons - 1];
+            lanes.now[lane] = path.now;
+            lanes.discharge[lane] = path.discharge;
+            lanes.last_event[lane] = path.last_event;
+            lanes.end[lane] = self.ends[(start + 1) * horizons - 1];
+            lanes.frailty_shape.0[lane] = self.starts[start].frailty_shape + events as f32;
+            lanes.frailty_rate.0[lane] = path.frailty_rate;
         }
-        let (columns, subjects) = (&mut survey.columns, &subjects[..paths.len()]);
+        let (columns, starts) = (&mut lanes.columns, &starts[..paths.len()]);
         (columns[TIME], columns[SINCE], columns[COUNT]) = (times, sinces, counts);
-        for (word, fixed) in survey.fixed.iter_mut().zip(&self.fixed) {
-            if let fixed @ [_, ..] = flat(fixed) {
-                for (f, &subject) in word.0.iter_mut().zip(subjects) {
-                    *f = fixed[subject];
-                }
-            }
-        }
-        for &covariate in &dynamics.covariates {
-            let (column, bins) = (
-                &mut columns[CLOCK_VARIABLES + covariate],
-                &self.completions[self.completion].covariates[covariate],
-            );
-            for (bin, subject) in column.iter_mut().zip(subjects) {
-                // The remainder spares a bounds check.
-                *bin = bins[subject % BLOCK_SUBJECTS];
-            }
-        }
-        let followers = starts.followers.len();
-        for (index, &follower) in starts.followers.iter().enumerate() {
-            let counts = starts.follower_bins.len() / (followers * starts.time.len());
-            let column = &mut columns[CLOCK_VARIABLES + follower as usize];
-            for (bin, subject) in column.iter_mut().zip(subjects) {
-                let row = (self.first + subject) * counts + events.min(counts - 1);
-                *bin = starts.follower_bins[row * followers + index];
-            }
-        }
+        self.covariates
+            .load(dynamics, (starts, events), columns, &mut lanes.fixed);
     }
 
-    /// Adds the chances that each path's next step is an event, or death.
+    /// Adds what is expected of each path up to its next event.
     #[inline(always)]
-    fn credit(&mut self, paths: &[Path], event: usize) {
-        let (outcomes, horizons) = (&mut self.outcomes, self.forecast.horizons.len());
-        let weight = |path: &Path| path.weight.max(path.least_weight);
+    fn credit(&mut self, paths: &[SimulatedPath], event: usize) {
+        let (horizons, mut cursor) = (self.forecast.horizons(), Cursor::START);
         for horizon in 0..horizons {
-            let index = |path: &Path| path.subject as usize * horizons + horizon;
-            let mut chances = self.survey.event;
-            if horizon + 1 < horizons {
-                let mut positions = [0.0; WORD];
-                for (position, path) in positions.iter_mut().zip(paths) {
-                    *position = self.horizons[index(path)];
+            let index = |path: &SimulatedPath| path.start as usize * horizons + horizon;
+            let earlier;
+            let expected = if horizon + 1 < horizons {
+                let mut ends = [f64::INFINITY; WORD];
+                for (end, path) in ends.iter_mut().zip(paths) {
+                    *end = self.ends[index(path)];
                 }
-                chances = self.survey.event_by(&positions);
+                let everything = self.detail != Detail::None;
+                earlier = self.next_event.expected_by(&ends, &mut cursor, everything);
+                &earlier
+            } else {
+                &self.next_event.expected
+            };
+            for (path, chance) in paths.iter().zip(&expected.event.0) {
+                self.events[index(path)] += path.credited_weight() * chance;
             }
-            for (path, chance) in paths.iter().zip(chances.0) {
-                outcomes.events[index(path)] += weight(path) * chance;
+            if self.detail == Detail::TimeAlive {
+                for (path, time) in paths.iter().zip(&expected.alive.0) {
+                    self.time_alive[index(path)] += path.credited_weight() * time;
+                }
             }
-        }
-        for (lane, path) in (0..WORD).zip(paths) {
-            outcomes.death[path.subject as usize] += weight(path) * self.survey.death.0[lane];
-            if event == 0 {
-                outcomes.any_event[path.subject as usize] +=
-                    path.weight * self.survey.event.0[lane];
+            if self.detail == Detail::Totals {
+                let totals = &mut self.totals;
+                for (totals, values) in [
+                    (&mut totals.at_least[event][..], &expected.event),
+                    (&mut totals.death[..], &expected.death),
+                    (&mut totals.stay_time[..], &expected.in_stay),
+                ] {
+                    for (path, value) in paths.iter().zip(&values.0) {
+                        totals[index(path)] += f64::from(path.credited_weight() * value);
+                    }
+                }
             }
         }
     }
 
     #[inline(always)]
-    fn draw_next_events(&mut self, paths: &[Path], event: usize, numbers: NumberSet) {
-        let (times, lots) = (numbers.uniforms(Use::Time, event), numbers.lots());
+    fn draw_next_events(
+        &mut self,
+        paths: &[SimulatedPath],
+        event: usize,
+        numbers: impl Fn(usize) -> EventNumbers,
+        roulette: &[f32],
+    ) {
         for (lane, path) in (0..WORD).zip(paths) {
             let slots = path.slots.range();
-            let weight = path.weight * self.survey.goes_on.0[lane] / slots.len() as f32;
+            let weight = path.weight * self.next_event.goes_on.0[lane] / slots.len() as f32;
             let least_weight = match event {
                 0 => LIGHT * weight,
                 _ => path.least_weight,
             };
             for slot in slots {
-                if weight > lots[slot] * least_weight {
-                    let arrival = self.survey.draw_event(lane, times[slot]);
-                    self.arrivals.push(&arrival, self.stays[slot]);
-                    self.next_paths.push(Path {
+                if weight > roulette[slot] * least_weight {
+                    let EventNumbers { time, stay } = numbers(slot);
+                    let arrival = self.next_event.draw_event(lane, time);
+                    self.arrivals.push(&arrival, stay);
+                    self.next_paths.push(SimulatedPath {
                         slots: Slots::only(slot),
                         weight,
                         least_weight,
@@ -374,12 +348,43 @@ impl<'a> Simulator<'a> {
 
     #[inline(always)]
     fn place_arrivals(&mut self) {
-        let [positions, times, discharges] =
-            self.arrivals.placed(&self.forecast.posterior.layout.clock);
+        let (forecast, posterior) = (self.forecast, self.forecast.posterior);
+        let placed = self
+            .arrivals
+            .placed(&posterior.layout.clock, posterior.events.has_frailty());
         let first = self.next_paths.len() - std::mem::take(&mut self.arrivals.len);
         for (lane, path) in (0..WORD).zip(&mut self.next_paths[first..]) {
-            (path.now, path.last_event) = (positions[lane], times[lane]);
-            path.discharge = discharges[lane];
+            (path.now, path.last_event) = (placed.positions[lane], placed.times[lane]);
+            path.discharge = placed.discharges[lane];
+            path.frailty_rate = placed.frailty_rates.0[lane];
         }
+        if self.detail == Detail::Totals && forecast.stays.take_time() {
+            for (path, &stay) in self.next_paths[first..].iter().zip(&self.arrivals.stay) {
+                let start = path.start as usize;
+                control_stay(
+                    &mut self.totals.stay_time[start * forecast.horizons()..],
+                    forecast.ends(self.first + start),
+                    path.credited_weight(),
+                    (path.last_event, stay),
+                    |most| forecast.stays.restricted_mean(most),
+                );
+            }
+        }
+    }
+}
+
+/// A control variate for the time in stays: a stay's mean length by each end, less that drawn. It
+/// has mean zero, and leaves only the noise of deaths in the stay.
+#[inline(always)]
+fn control_stay(
+    totals: &mut [f64],
+    ends: &[f64],
+    weight: f32,
+    (admitted, length): (f64, f64),
+    restricted_mean: impl Fn(f64) -> f64,
+) {
+    for (total, end) in totals.iter_mut().zip(ends) {
+        let most = (end - admitted).max(0.0);
+        *total += f64::from(weight) * (restricted_mean(most) - length.min(most));
     }
 }

@@ -91,20 +91,19 @@ pub struct Dynamics {
     /// Its ends are positions on the clock.
     pub time: Steps,
     pub since: Steps,
-    /// The covariates that `by_count` and `by_time` read, other than followers of the count.
+    /// The covariates that `by_count` and `by_time` read, other than formulas of the count.
     pub covariates: Vec<usize>,
 }
 
 impl Dynamics {
-    pub fn new(posterior: &Posterior, draw: usize, followers: &[u32]) -> Self {
+    pub fn new(posterior: &Posterior, draw: usize) -> Self {
         let Layout {
             clock,
             time_cuts,
             since_cuts,
             ..
         } = &posterior.layout;
-        let outcomes = || std::iter::once(&posterior.events).chain(&posterior.deaths);
-        let trees = || outcomes().flat_map(|draws| draws.trees(draw));
+        let trees = || posterior.outcomes().flat_map(|draws| draws.trees(draw));
         let mut dynamics = Self {
             models: Vec::new(),
             time: Steps::new(TIME, time_cuts, trees()),
@@ -114,15 +113,15 @@ impl Dynamics {
         for end in &mut dynamics.time.ends {
             *end = clock.last_end(clock.position(*end));
         }
-        for draws in outcomes() {
-            dynamics.add_model(draws, draw, followers);
+        for draws in posterior.outcomes() {
+            dynamics.add_model(draws, draw, &posterior.formula_covariates);
         }
         dynamics.covariates.sort_unstable();
         dynamics.covariates.dedup();
         dynamics
     }
 
-    fn add_model(&mut self, draws: &Draws, draw: usize, followers: &[u32]) {
+    fn add_model(&mut self, draws: &Draws, draw: usize, formula_covariates: &[usize]) {
         let mut sums = BTreeMap::from([(Vec::new(), draws.offset)]);
         for tree in draws.trees(draw) {
             self.expand(tree, 0, &mut Vec::new(), &mut sums);
@@ -130,7 +129,7 @@ impl Dynamics {
         }
         let fixed_covariate = |rule: &Rule| {
             let covariate = usize::from(rule.variable).checked_sub(CLOCK_VARIABLES);
-            covariate.filter(|&covariate| !followers.contains(&(covariate as u32)))
+            covariate.filter(|covariate| !formula_covariates.contains(covariate))
         };
         let mut model = Model::default();
         for (rules, value) in sums {

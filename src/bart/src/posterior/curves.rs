@@ -2,11 +2,8 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
-use super::histories::{GROUP, Group, Histories, Terms};
-use super::{Draws, Posterior};
-use crate::evaluator::Evaluator;
+use super::Posterior;
+use super::histories::{GROUP, Group, Histories, RowValues};
 use crate::layout::Cohort;
 
 /// A block ends once it has this many rows, so that a draw's values stay in the cache.
@@ -24,6 +21,8 @@ pub enum Quantity {
     LogLikelihood,
     /// Three values: S, F1 (death first) and F2 (an event first).
     Incidence,
+    /// Two values: the shape and the rate of the frailty, given the past up to and at the time.
+    Frailty,
 }
 
 /// Ascending times: one list for all subjects, or a list for each.
@@ -46,58 +45,23 @@ impl SubjectTimes<'_> {
 /// A quantity at given times for each subject of a cohort, or its ratio between two versions of
 /// the same subjects.
 pub struct Curves<'a> {
-    pub(super) posterior: &'a Posterior,
+    pub posterior: &'a Posterior,
+    /// Those of the posterior to use. A "place" is an index in this list.
+    pub draws: &'a [usize],
     /// One cohort, or its completions by imputation, which the draws take in turn.
-    cohorts: &'a [Cohort<'a>],
+    pub cohorts: &'a [Cohort<'a>],
     /// Empty unless a ratio is wanted.
-    references: &'a [Cohort<'a>],
-    pub(super) times: SubjectTimes<'a>,
-    pub(super) quantity: Quantity,
-    pub(super) events: Vec<Evaluator>,
-    pub(super) deaths: Vec<Evaluator>,
+    pub references: &'a [Cohort<'a>],
+    pub times: SubjectTimes<'a>,
+    pub quantity: Quantity,
 }
 
-impl<'a> Curves<'a> {
-    pub fn new(
-        posterior: &'a Posterior,
-        cohorts: &'a [Cohort<'a>],
-        references: &'a [Cohort<'a>],
-        times: SubjectTimes<'a>,
-        quantity: Quantity,
-    ) -> Self {
-        let evaluators = |draws: &Draws| {
-            let evaluator =
-                |draw| Evaluator::new(draws.offset, draws.trees(draw), &posterior.layout.on_rows);
-            (0..draws.count()).into_par_iter().map(evaluator).collect()
-        };
-        let deaths = posterior
-            .deaths
-            .as_ref()
-            .filter(|_| quantity == Quantity::Incidence);
-        let (events, deaths) = (
-            evaluators(&posterior.events),
-            deaths.map_or_else(Vec::new, evaluators),
-        );
-        Self {
-            posterior,
-            cohorts,
-            references,
-            times,
-            quantity,
-            events,
-            deaths,
-        }
-    }
-
-    pub(super) fn draws(&self) -> usize {
-        self.events.len()
-    }
-
-    /// All draws, in groups whose members take the same completions.
+impl Curves<'_> {
+    /// All places, in groups whose members take the same completions.
     pub(super) fn groups(&self) -> Vec<Vec<usize>> {
         let turns =
             |draw: &usize| [self.cohorts, self.references].map(|all| draw % all.len().max(1));
-        let mut draws: Vec<usize> = (0..self.draws()).collect();
+        let mut draws: Vec<usize> = (0..self.draws.len()).collect();
         draws.sort_by_key(turns);
         let alike = draws.chunk_by(|first, second| turns(first) == turns(second));
         alike
@@ -112,12 +76,12 @@ impl<'a> Curves<'a> {
 
     /// The number of values for a subject.
     pub(super) fn outputs(&self, subject: usize) -> usize {
-        self.times.of(subject).len()
-            * if self.quantity == Quantity::Incidence {
-                3
-            } else {
-                1
-            }
+        let at_each_time = match self.quantity {
+            Quantity::Incidence => 3,
+            Quantity::Frailty => 2,
+            _ => 1,
+        };
+        at_each_time * self.times.of(subject).len()
     }
 
     /// Takes a block's worth of subjects from the front of `subjects`.
@@ -150,13 +114,13 @@ pub(super) struct CurveBlock<'a> {
 }
 
 impl CurveBlock<'_> {
-    /// `draws` is one of [`Curves::groups`], and `terms` is scratch space.
-    pub fn fill(&mut self, draws: &[usize], terms: &mut [Terms; 2], out: &mut [Group]) {
-        let turn = draws[0] % self.main.len();
-        self.main[turn].fill(self.curves, draws, terms, out);
+    /// `places` is one of [`Curves::groups`].
+    pub fn fill(&mut self, places: &[usize], scratch: &mut [RowValues; 2], out: &mut [Group]) {
+        let turn = places[0] % self.main.len();
+        self.main[turn].fill(self.curves, places, scratch, out);
         if !self.references.is_empty() {
-            let turn = draws[0] % self.references.len();
-            self.references[turn].fill(self.curves, draws, terms, &mut self.divisors);
+            let turn = places[0] % self.references.len();
+            self.references[turn].fill(self.curves, places, scratch, &mut self.divisors);
             let pairs = out
                 .as_flattened_mut()
                 .iter_mut()

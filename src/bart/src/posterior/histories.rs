@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::curves::{Curves, Quantity};
+use super::frail_histories::{Filter, Frailties, Span};
 use crate::kernel::Field;
 use crate::layout::{Block, Cohort, Outcome, Piece, Timeline};
 use crate::link::{Link, specialized};
@@ -16,12 +17,12 @@ pub type Group = [f32; GROUP];
 
 /// One number for each row, under each draw of a group.
 #[derive(Default)]
-pub struct Terms {
+pub struct RowValues {
     by_draw: [Vec<Word>; GROUP],
     by_row: Vec<Group>,
 }
 
-impl Terms {
+impl RowValues {
     fn take(&mut self, lane: usize, field: &mut Field) {
         self.by_draw[lane].resize(field.values.len(), Word::ZERO);
         std::mem::swap(&mut self.by_draw[lane], &mut field.values);
@@ -49,16 +50,28 @@ pub struct Histories {
     /// What each row's value is multiplied by; see [`row_weight`].
     weights: Vec<Word>,
     outcomes: Vec<Word>,
+    /// Empty without a frailty.
+    spans: Vec<Span>,
     segments: Field,
     rows: Field,
-    death_rows: Field,
 }
 
-fn row_weight(curves: &Curves, piece: &Piece) -> f32 {
+fn row_weight(curves: &Curves, piece: &Piece, exit: f64) -> f32 {
     let clock = &curves.posterior.layout.clock;
     let periods_by = |time| clock.last_end(clock.position(time));
+    // As in training, a period of the grid with any time at risk is a whole trial.
+    let counted_by = |time: f64| match time < exit {
+        true => clock.position(time),
+        false => clock
+            .position(time)
+            .max(clock.next_end(clock.position(exit))),
+    };
     let weight = match curves.quantity {
-        Quantity::F | Quantity::Probability => 1.0,
+        Quantity::F | Quantity::Probability | Quantity::Frailty => 1.0,
+        Quantity::Cumulative if piece.continues => counted_by(piece.stop) - counted_by(piece.start),
+        Quantity::Cumulative if piece.on_grid && piece.exposed => {
+            counted_by(piece.stop) - periods_by(piece.start)
+        }
         _ if !piece.exposed => 0.0,
         Quantity::Rate => 1.0 / piece.period,
         Quantity::Incidence => periods_by(piece.stop) - periods_by(piece.start),
@@ -90,50 +103,81 @@ impl Histories {
             }
         }
         let block = Block::new(layout, cohort, &pieces, &subject_rows);
+        let mut weights = Vec::with_capacity(pieces.len());
+        for (subject, rows) in &subject_rows {
+            let weight = |piece| row_weight(curves, piece, cohort.spells.exit(*subject));
+            weights.extend(pieces[rows.clone()].iter().map(weight));
+        }
+        let frail = pieces
+            .iter()
+            .filter(|_| curves.posterior.events.has_frailty());
         Self {
-            weights: Word::pack(pieces.iter().map(|piece| row_weight(curves, piece))),
+            spans: frail.map(|piece| Span::new(&layout.clock, piece)).collect(),
+            weights: Word::pack(weights.into_iter()),
             outcomes: Word::pack(pieces.iter().map(|piece| piece.outcomes as f32)),
             segments: Field::new(&block.segments),
             rows: Field::new(&block.rows),
-            death_rows: Field::new(&block.rows),
             block,
             subject_rows,
             output_rows,
         }
     }
 
-    /// `terms` is scratch space.
     pub fn fill(
         &mut self,
         curves: &Curves,
-        draws: &[usize],
-        terms: &mut [Terms; 2],
+        places: &[usize],
+        scratch: &mut [RowValues; 2],
         out: &mut [Group],
     ) {
-        let (link, quantity) = (curves.posterior.link, curves.quantity);
-        let [main, shares] = terms;
-        for (lane, &draw) in draws.iter().enumerate() {
-            curves.events[draw].evaluate(&self.block, &mut self.segments, &mut self.rows);
+        let (posterior, quantity) = (curves.posterior, curves.quantity);
+        let (link, layout) = (posterior.link, &posterior.layout);
+        let frail = posterior.events.has_frailty() && quantity != Quantity::F;
+        let deaths = posterior
+            .deaths
+            .as_ref()
+            .filter(|_| quantity == Quantity::Incidence);
+        let [event_values, death_values] = scratch;
+        for (lane, draw) in places.iter().map(|&place| curves.draws[place]).enumerate() {
+            let evaluator = posterior.events.evaluator(draw, layout);
+            evaluator.evaluate(&self.block, &mut self.segments, &mut self.rows);
             match quantity {
                 Quantity::F => {}
-                Quantity::Probability | Quantity::Rate | Quantity::Cumulative => {
-                    self.weigh_expectations(link)
-                }
+                _ if frail || quantity == Quantity::Incidence => to_hazards(link, &mut self.rows),
                 Quantity::LogLikelihood => self.weigh_log_likelihoods(link),
-                Quantity::Incidence => {
-                    self.weigh_departures(curves, draw);
-                    shares.take(lane, &mut self.death_rows);
-                }
+                _ => self.weigh_expectations(link),
             }
-            main.take(lane, &mut self.rows);
+            event_values.take(lane, &mut self.rows);
+            if let Some(deaths) = deaths {
+                let evaluator = deaths.evaluator(draw, layout);
+                evaluator.evaluate(&self.block, &mut self.segments, &mut self.rows);
+                to_hazards(link, &mut self.rows);
+                death_values.take(lane, &mut self.rows);
+            }
         }
-        let values = main.by_row(draws.len());
-        match quantity {
-            Quantity::Incidence => {
-                return self.fill_incidence(values, shares.by_row(draws.len()), out);
-            }
-            Quantity::Cumulative | Quantity::LogLikelihood => self.accumulate(values),
-            _ => {}
+        let values = event_values.by_row(places.len());
+        let draw = |lane: usize| curves.draws[places[lane.min(places.len() - 1)]];
+        let prior = frail.then(|| Frailties::new(|lane| posterior.events.frailty(draw(lane))));
+        let in_ticks = link != Link::Poisson;
+        if quantity == Quantity::Incidence {
+            let deaths = deaths.map(|_| &*death_values.by_row(places.len()));
+            return self.fill_incidence(values, deaths, prior, in_ticks, out);
+        }
+        if let Some(prior) = prior {
+            let filter = Filter {
+                prior,
+                quantity,
+                in_ticks,
+                spans: &self.spans,
+                hazards: values,
+            };
+            let (mut wanted, mut out) = (&self.output_rows[..], out.iter_mut());
+            return vectorized!(|_| for (_, rows) in &self.subject_rows {
+                filter.follow(rows.clone(), &mut wanted, &mut out);
+            });
+        }
+        if matches!(quantity, Quantity::Cumulative | Quantity::LogLikelihood) {
+            self.accumulate(values);
         }
         for (out, &row) in out.iter_mut().zip(&self.output_rows) {
             *out = values[row as usize];
@@ -174,37 +218,17 @@ impl Histories {
         }));
     }
 
-    /// Over a row's periods the chances are constant, so the sums that define F1 and F2 are
-    /// geometric: those who leave are shared between death and event as in a single period.
-    fn weigh_departures(&mut self, curves: &Curves, draw: usize) {
-        let mortal = f32::from(u8::from(!curves.deaths.is_empty()));
-        if let Some(deaths) = curves.deaths.get(draw) {
-            deaths.evaluate(&self.block, &mut self.segments, &mut self.death_rows);
-        }
-        let (leaving, shares) = (
-            flat_mut(&mut self.rows.values),
-            flat_mut(&mut self.death_rows.values),
-        );
-        vectorized!(|_| specialized!(curves.posterior.link, |link| {
-            for ((leaving, share), periods) in leaving
-                .iter_mut()
-                .zip(&mut *shares)
-                .zip(flat(&self.weights))
-            {
-                let death = mortal * link.hazard(*share);
-                let either = death + link.hazard(*leaving);
-                *share = if link == Link::Poisson {
-                    death / either
-                } else {
-                    chance(death) / chance(either)
-                };
-                *leaving = chance(periods * either);
-            }
-        }));
-    }
-
-    /// From each row's chance of leaving, and the share of that which is death.
-    fn fill_incidence(&self, leaving: &[Group], shares: &[Group], out: &mut [Group]) {
+    /// From each row's hazards. Over its periods the chances are constant, so the sums that define
+    /// F1 and F2 are geometric: those who leave are shared between death and event as in a single
+    /// period.
+    fn fill_incidence(
+        &self,
+        events: &[Group],
+        deaths: Option<&[Group]>,
+        prior: Option<Frailties>,
+        in_ticks: bool,
+        out: &mut [Group],
+    ) {
         let mut outputs = out
             .as_chunks_mut()
             .0
@@ -213,11 +237,25 @@ impl Histories {
             .peekable();
         vectorized!(|_| for (_, rows) in &self.subject_rows {
             let [mut alive, mut died, mut admitted] = [[1.0; GROUP], [0.0; GROUP], [0.0; GROUP]];
+            let mut frailties = prior;
             for row in rows.clone() {
-                let (leaving, shares) = (leaving[row], shares[row]);
+                let (mut event, death) = (events[row], deaths.map_or([0.0; GROUP], |all| all[row]));
+                let (periods, mut ratio) = (flat(&self.weights)[row], [1.0; GROUP]);
+                if let Some(frailties) = &mut frailties {
+                    for lane in 0..GROUP {
+                        let (frailty, hazard) = (frailties.get(lane), event[lane]);
+                        ratio[lane] = frailty.time_ratio(hazard, periods, in_ticks);
+                        event[lane] = frailty.even_hazard(hazard, periods);
+                        frailties.set(lane, frailty.exposed(hazard * periods));
+                    }
+                }
                 for lane in 0..GROUP {
-                    let left = alive[lane] * f64::from(leaving[lane]);
-                    let deaths = left * f64::from(shares[lane]);
+                    let either = event[lane] + death[lane];
+                    let (in_tick, in_time) =
+                        (chance(death[lane]) / chance(either), death[lane] / either);
+                    let share = ratio[lane] * if in_ticks { in_tick } else { in_time };
+                    let left = alive[lane] * f64::from(chance(periods * either));
+                    let deaths = left * f64::from(share);
                     alive[lane] -= left;
                     died[lane] += deaths;
                     admitted[lane] += left - deaths;
@@ -228,6 +266,14 @@ impl Histories {
             }
         });
     }
+}
+
+fn to_hazards(link: Link, rows: &mut Field) {
+    vectorized!(|_| specialized!(link, |link| {
+        for value in flat_mut(&mut rows.values) {
+            *value = link.hazard(*value);
+        }
+    }));
 }
 
 #[inline(always)]

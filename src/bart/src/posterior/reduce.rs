@@ -16,9 +16,10 @@ const TASKS: usize = 64;
 const LEAST_SUBJECTS: usize = 32;
 
 /// What is kept of one output's draws.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Reduction {
     All,
+    Mean,
     /// The mean and the ends of the equal-tailed interval of this level.
     Summary(f64),
     LogMeanExp,
@@ -29,6 +30,7 @@ impl Reduction {
         let count = draws.len() as f64;
         match self {
             Self::All => out.extend(draws.iter().copied().map(f64::from)),
+            Self::Mean => out.push(draws.iter().copied().map(f64::from).sum::<f64>() / count),
             Self::Summary(level) => {
                 out.extend(summary(draws, level));
             }
@@ -61,13 +63,13 @@ fn in_tasks<T: Send>(
 impl Curves<'_> {
     /// The reduction of each output, subject by subject.
     pub fn reduce(&self, reduction: Reduction, monitor: &Monitor) -> Result<Vec<f64>> {
-        let (draws, groups) = (self.draws(), self.groups());
+        let (draws, groups) = (self.draws.len(), self.groups());
         let order = groups.concat();
         // Tasks hand their matrices on, since fresh pages would cost a third of the time.
         let matrices = Mutex::new(Vec::<Vec<Group>>::new());
         let spare = || matrices.lock().expect("nothing panics under the lock");
         let parts = in_tasks(self.subjects(), |mut subjects| {
-            let (mut out, mut terms) = (Vec::new(), Default::default());
+            let (mut out, mut scratch) = (Vec::new(), Default::default());
             let mut matrix = spare().pop().unwrap_or_default();
             let (mut grouped, mut ordered) = (vec![0.0; draws + GROUP], vec![0.0; draws]);
             while !subjects.is_empty() {
@@ -76,7 +78,11 @@ impl Curves<'_> {
                 matrix.resize(matrix.len().max(groups.len() * outputs), [0.0; GROUP]);
                 for (index, group) in groups.iter().enumerate() {
                     monitor.check()?;
-                    block.fill(group, &mut terms, &mut matrix[index * outputs..][..outputs]);
+                    block.fill(
+                        group,
+                        &mut scratch,
+                        &mut matrix[index * outputs..][..outputs],
+                    );
                 }
                 for output in 0..outputs {
                     let mut place = 0;
@@ -106,14 +112,14 @@ impl Curves<'_> {
     pub fn cohort_means(&self, monitor: &Monitor) -> Result<Vec<f64>> {
         let (width, groups) = (self.outputs(0), self.groups());
         let parts = in_tasks(self.subjects(), |mut subjects| {
-            let (mut totals, mut terms) =
+            let (mut totals, mut scratch) =
                 (vec![[0.0; GROUP]; groups.len() * width], Default::default());
             while !subjects.is_empty() {
                 let mut block = self.next_block(&mut subjects);
                 let mut values = vec![[0.0; GROUP]; block.outputs];
                 for (group, totals) in groups.iter().zip(totals.chunks_mut(width)) {
                     monitor.check()?;
-                    block.fill(group, &mut terms, &mut values);
+                    block.fill(group, &mut scratch, &mut values);
                     vectorized!(|_| for subject in values.chunks(width) {
                         for (total, &value) in totals
                             .as_flattened_mut()
@@ -128,7 +134,7 @@ impl Curves<'_> {
             }
             Ok(totals)
         })?;
-        let mut means = vec![0.0; self.draws() * width];
+        let mut means = vec![0.0; self.draws.len() * width];
         for (index, group) in groups.iter().enumerate() {
             for (lane, draw) in group.iter().enumerate() {
                 for (time, mean) in means[draw * width..][..width].iter_mut().enumerate() {

@@ -103,8 +103,12 @@ impl<'a> Chain<'a> {
             let (random, mut clock) = (&mut stream(schedule.seed, key), Instant::now());
             self.restart(random);
             for _ in 0..EPOCH.min(until - self.sweep) {
-                let done = (self.sweep as f64 / (crate::tuning::knob("RAMP", 0.7) * schedule.warmup as f64 + 1e-9)).min(1.0);
-                self.predictor.ensemble.temper(crate::tuning::knob("BETA", 1.0).powf(1.0 - done));
+                let done = (self.sweep as f64
+                    / (crate::tuning::knob("RAMP", 0.7) * schedule.warmup as f64 + 1e-9))
+                    .min(1.0);
+                self.predictor
+                    .ensemble
+                    .temper(crate::tuning::knob("BETA", 1.0).powf(1.0 - done));
                 self.step(random, monitor)?;
                 self.sweep += 1;
                 if let Some(draw) = self.draw_number() {
@@ -185,7 +189,9 @@ impl<'a> Chain<'a> {
 
     /// Sparsity waits until the trees have had the chance to find every variable.
     fn learns_weights(&self) -> bool {
-        self.sampler.sparse && self.sweep as f64 >= crate::tuning::knob("SPARSE", 0.5) * self.sampler.schedule.warmup as f64
+        self.sampler.sparse
+            && self.sweep as f64
+                >= crate::tuning::knob("SPARSE", 0.5) * self.sampler.schedule.warmup as f64
     }
 
     /// Sequential BART (Xu et al. 2016), with the latents integrated out and then drawn afresh.

@@ -7,12 +7,12 @@ use rand::RngExt;
 use rand::distr::weighted::WeightedIndex;
 use recurtrees_core::{Monitor, Result, Stream};
 
-use crate::tuning::knob;
 use super::model::Tables;
 use super::workspace::Workspace;
 use crate::ensemble::Ensemble;
 use crate::layout::Resolution;
 use crate::table::{MOST_CELLS, TablePlan};
+use crate::tuning::knob;
 
 /// A table's cells are at most this many times the root of the resolution's units.
 const CELLS_BY_ROOT: f64 = 5.0;

@@ -1,0 +1,29 @@
+"""Subjects grouped by one column."""
+
+import polars as pl
+
+from recurtrees._base.arrays import Indices
+from recurtrees._base.errors import DataError
+from recurtrees.data.event_data import EventData
+
+
+def subject_groups(data: EventData, name: str, argument: str) -> tuple[pl.Series, Indices]:
+    """A column's distinct values in order, with null last, and each subject's place among them."""
+    if not isinstance(name, str):
+        raise DataError(f"`{argument}` must be the name of one column, not {name!r}.")
+    values = data.subject_column(name)
+    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Null):
+        raise DataError(f"Column {name!r} is {values.dtype}, which cannot label groups.")
+    if values.dtype.is_float():
+        values = values.fill_nan(None)
+    elif values.dtype == pl.String:
+        values = values.str.strip_chars().replace("", None)
+    labels = values.unique().sort(nulls_last=True)
+    places = values.to_frame("label").join(
+        labels.to_frame("label").with_row_index(),
+        on="label",
+        how="left",
+        nulls_equal=True,
+        maintain_order="left",
+    )
+    return labels, places["index"].to_numpy()

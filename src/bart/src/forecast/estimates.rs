@@ -1,0 +1,248 @@
+//! From runs of the simulation to posterior draws and their summaries.
+//!
+//! Simulation noise would widen an interval. So the draws are dealt into groups that share their
+//! random numbers, each also with a run of one reference draw, whose departure from its own average
+//! over the groups is divided out.
+
+use std::ops::Range;
+
+use rayon::prelude::*;
+use recurtrees_core::{Monitor, Result};
+
+use super::numbers::Numbers;
+use super::paths::{Detail, Simulator, Totals};
+use super::{BLOCK_STARTS, Forecast};
+use crate::posterior::Reduction;
+use crate::simd::WORD;
+
+/// Draws in a group, when each start has its own result.
+const GROUP_DRAWS: usize = 4;
+/// Groups, and the most subjects with numbers of their own, when a cohort is averaged.
+const COHORT_GROUPS: usize = 8;
+const COHORT_SETS: usize = 8192;
+/// A cohort is dealt to at most this many tasks for each group, whatever the number of threads.
+const COHORT_TASKS: usize = 16;
+/// The most values of draws that a block holds.
+const BLOCK_VALUES: usize = 1 << 24;
+
+/// Each is `[start][horizon]`. All but `events` are empty unless the details were asked for.
+#[derive(Default)]
+pub struct Estimates {
+    /// The reduced draws of the expected count.
+    pub events: Vec<f64>,
+    pub p_event: Vec<f64>,
+    pub p_death: Vec<f64>,
+    pub stay_time: Vec<f64>,
+    /// Quantiles of the count itself. They need a reduction with a level.
+    pub count_lower: Vec<u32>,
+    pub count_upper: Vec<u32>,
+}
+
+/// Each is `[draw][horizon]`.
+pub struct CohortMeans {
+    pub events: Vec<f64>,
+    pub time_alive: Vec<f64>,
+}
+
+impl Estimates {
+    fn add_details(&mut self, totals: &Totals, draws: usize, reduction: Reduction) {
+        let mean = |total: &f64| (total / draws as f64).max(0.0);
+        let chance = |total: &f64| mean(total).min(1.0);
+        self.p_event.extend(totals.at_least[0].iter().map(chance));
+        self.p_death.extend(totals.death.iter().map(chance));
+        self.stay_time.extend(totals.stay_time.iter().map(mean));
+        if let Reduction::Summary(level) = reduction {
+            let tail = (1.0 - level) / 2.0;
+            for (ends, beyond) in [
+                (&mut self.count_lower, 1.0 - tail),
+                (&mut self.count_upper, tail),
+            ] {
+                ends.extend((0..totals.death.len()).map(|output| {
+                    let passed = |totals: &&Vec<f64>| mean(&totals[output]) > beyond;
+                    totals.at_least.iter().filter(passed).count() as u32
+                }));
+            }
+        }
+    }
+
+    fn joined(mut self, later: Self) -> Self {
+        self.events.extend(later.events);
+        self.p_event.extend(later.p_event);
+        self.p_death.extend(later.p_death);
+        self.stay_time.extend(later.stay_time);
+        self.count_lower.extend(later.count_lower);
+        self.count_upper.extend(later.count_upper);
+        self
+    }
+}
+
+impl Forecast<'_> {
+    /// Lanes never mix, so the size of the blocks changes no result.
+    pub fn by_start(
+        &self,
+        reduction: Reduction,
+        details: bool,
+        monitor: &Monitor,
+    ) -> Result<Estimates> {
+        let (starts, draws) = (self.starts.time.len(), self.draws.len());
+        let halvings = (0..=self.paths.next_power_of_two().ilog2()).rev();
+        let choices: Vec<_> = halvings.map(|k| self.paths.div_ceil(1 << k)).collect();
+        let groups = draws.div_ceil(GROUP_DRAWS);
+        let numbers = Numbers::new(&self.stays, self.seed, 0, groups, &choices);
+        let size = starts.div_ceil(rayon::current_num_threads());
+        let size = size.min(BLOCK_STARTS).next_multiple_of(WORD);
+        let size = size.min(BLOCK_VALUES.div_ceil(draws * self.horizons()));
+        let block = |index: usize| {
+            let block = index * size..starts.min((index + 1) * size);
+            let mut simulator = Simulator::new(self, block.clone(), monitor);
+            simulator.share_out_paths(&numbers)?;
+            let mut estimates = Estimates::default();
+            let detail = if details {
+                Detail::Totals
+            } else {
+                Detail::None
+            };
+            estimates.events = self.reduced_events(&mut simulator, &numbers, reduction, detail)?;
+            if details {
+                estimates.add_details(&simulator.totals, draws, reduction);
+            }
+            monitor.advance(block.len() as u64).map(|()| estimates)
+        };
+        let blocks = (0..starts.div_ceil(size)).into_par_iter().with_max_len(1);
+        let blocks = blocks.map(block).collect::<Result<Vec<_>>>()?;
+        Ok(blocks
+            .into_iter()
+            .fold(Estimates::default(), Estimates::joined))
+    }
+
+    fn reduced_events(
+        &self,
+        simulator: &mut Simulator,
+        numbers: &Numbers,
+        reduction: Reduction,
+        detail: Detail,
+    ) -> Result<Vec<f64>> {
+        let (draws, outputs) = (self.draws.len(), simulator.events.len());
+        let (groups, spread) = (draws.div_ceil(GROUP_DRAWS), reduction != Reduction::Mean);
+        let (mut means, mut runs) = (vec![0.0; outputs], Vec::new());
+        for place in 0..draws {
+            simulator.run(place, numbers.set(place % groups), detail)?;
+            for (mean, &events) in means.iter_mut().zip(&simulator.events) {
+                *mean += f64::from(events);
+            }
+            if spread {
+                runs.push(simulator.events.clone());
+            }
+        }
+        means.iter_mut().for_each(|mean| *mean /= draws as f64);
+        if !spread {
+            return Ok(means);
+        }
+        for group in 0..groups {
+            simulator.run(self.reference(), numbers.set(group), Detail::None)?;
+            runs.push(simulator.events.clone());
+        }
+        let (mut out, mut values) = (Vec::new(), Vec::new());
+        for (output, mean) in means.into_iter().enumerate() {
+            values.clear();
+            values.extend(runs.iter().map(|run| run[output]));
+            let (values, references) = values.split_at_mut(draws);
+            divide_out_noise(values, references);
+            let first = out.len();
+            reduction.append(values, &mut out);
+            if let Reduction::Summary(_) = reduction {
+                // To the last bit what it is without the interval.
+                out[first] = mean;
+            }
+        }
+        Ok(out)
+    }
+
+    /// The means over the starts, which all have `paths` paths.
+    pub fn cohort_means(&self, monitor: &Monitor) -> Result<CohortMeans> {
+        let (starts, draws, horizons) = (self.starts.time.len(), self.draws.len(), self.horizons());
+        let groups = COHORT_GROUPS.min(draws);
+        let size = starts.div_ceil(COHORT_TASKS).next_multiple_of(BLOCK_STARTS);
+        let of_group = |group: usize| {
+            let sets = starts.min(COHORT_SETS);
+            let numbers = Numbers::new(&self.stays, self.seed, 1 + group, sets, &[self.paths]);
+            let places: Vec<_> = (group..draws)
+                .step_by(groups)
+                .chain([self.reference()])
+                .collect();
+            let task = |index: usize| {
+                let part = index * size..starts.min((index + 1) * size);
+                self.cohort_totals(part, &places, &numbers, monitor)
+            };
+            (0..starts.div_ceil(size))
+                .into_par_iter()
+                .map(task)
+                .collect()
+        };
+        let totals: Vec<Vec<_>> = (0..groups)
+            .into_par_iter()
+            .map(of_group)
+            .collect::<Result<_>>()?;
+        let [events, time_alive] = [0, 1].map(|measure| {
+            let mut means = vec![0.0; draws * horizons];
+            for horizon in 0..horizons {
+                let mean = |group: usize, run: usize| {
+                    let parts = totals[group].iter().map(|part| part[run][horizon][measure]);
+                    (parts.sum::<f64>() / starts as f64) as f32
+                };
+                let mut values = Vec::from_iter((0..draws).map(|k| mean(k % groups, k / groups)));
+                let reference = |group| mean(group, totals[group][0].len() - 1);
+                divide_out_noise(&mut values, &Vec::from_iter((0..groups).map(reference)));
+                for (means, value) in means.chunks_mut(horizons).zip(values) {
+                    means[horizon] = value.into();
+                }
+            }
+            means
+        });
+        Ok(CohortMeans { events, time_alive })
+    }
+
+    /// `[place][horizon]`: the events and the time alive, summed over some starts.
+    fn cohort_totals(
+        &self,
+        part: Range<usize>,
+        places: &[usize],
+        numbers: &Numbers,
+        monitor: &Monitor,
+    ) -> Result<Vec<Vec<[f64; 2]>>> {
+        let mut totals = vec![vec![[0.0; 2]; self.horizons()]; places.len()];
+        for first in part.clone().step_by(BLOCK_STARTS) {
+            let mut simulator =
+                Simulator::new(self, first..part.end.min(first + BLOCK_STARTS), monitor);
+            simulator.give_each_start_its_own_numbers(numbers);
+            for (totals, &place) in totals.iter_mut().zip(places) {
+                simulator.run(place, numbers.set(0), Detail::TimeAlive)?;
+                let [events, alive] = [&simulator.events, &simulator.time_alive]
+                    .map(|values| values.chunks(self.horizons()));
+                for (events, alive) in events.zip(alive) {
+                    for (total, (&events, &alive)) in
+                        totals.iter_mut().zip(events.iter().zip(alive))
+                    {
+                        *total = [total[0] + f64::from(events), total[1] + f64::from(alive)];
+                    }
+                }
+            }
+        }
+        Ok(totals)
+    }
+}
+
+/// Draws take the groups in turn. Keeps the mean of `values`.
+fn divide_out_noise(values: &mut [f32], references: &[f32]) {
+    let total: f32 = values.iter().sum();
+    if total < 1e-20 || references.iter().any(|&reference| reference < 1e-20) {
+        return;
+    }
+    for turn in values.chunks_mut(references.len()) {
+        for (value, reference) in turn.iter_mut().zip(references) {
+            *value /= reference;
+        }
+    }
+    let scale = total / values.iter().sum::<f32>();
+    values.iter_mut().for_each(|value| *value *= scale);
+}

@@ -1,0 +1,118 @@
+//! What a subject's past says of its frailty z, under one draw.
+//!
+//! Exposure is the hazard that a subject of frailty 1 would have accumulated. All functions are
+//! free of branches, so that loops over lanes vectorise.
+
+use crate::simd::math::{chance, exp, ln_1p};
+
+/// Keeps quotients of exposures finite.
+const TINY: f32 = 1e-20;
+const HUGE: f32 = 1e15;
+
+/// z ~ Gamma(shape, rate).
+#[derive(Clone, Copy)]
+pub struct Frailty {
+    pub shape: f32,
+    pub rate: f32,
+}
+
+impl Frailty {
+    pub fn prior(variance: f32) -> Self {
+        let shape = variance.max(1e-7).recip();
+        Self { shape, rate: shape }
+    }
+
+    #[inline(always)]
+    pub fn mean(self) -> f32 {
+        self.shape / self.rate
+    }
+
+    /// After exposure without an event. Negative exposure goes back in time.
+    #[inline(always)]
+    pub fn exposed(self, exposure: f32) -> Self {
+        let rate = (self.rate + exposure).max(1e-3 * self.rate).min(HUGE);
+        Self { rate, ..self }
+    }
+
+    /// The exposure over the rate, and the log of one more than that.
+    #[inline(always)]
+    pub fn growth(self, exposure: f32) -> (f32, f32) {
+        let relative = (exposure / self.rate).clamp(TINY, HUGE);
+        (relative, ln_1p(relative))
+    }
+
+    /// Minus the log of the chance of no event in this much exposure.
+    #[inline(always)]
+    pub fn hazard(self, exposure: f32) -> f32 {
+        self.shape * ln_1p((exposure / self.rate).clamp(-0.9, HUGE))
+    }
+
+    /// After an event at a known moment.
+    #[inline(always)]
+    pub fn after_event(self) -> Self {
+        let shape = self.shape + 1.0;
+        Self { shape, ..self }
+    }
+
+    /// After a tick of this exposure that held an event. The posterior, the prior times
+    /// 1 − exp(−z × exposure), is replaced by the Gamma with its mean and variance (assumed density
+    /// filtering).
+    #[inline(always)]
+    pub fn after_event_in_tick(self, exposure: f32) -> Self {
+        let (relative, log) = self.growth(exposure);
+        let (hazard, kept) = (self.shape * log, 1.0 / (1.0 + relative));
+        let lost = relative * kept;
+        // The mean grows by the factor 1 + gain.
+        let gain = exp(-hazard) * lost / chance(hazard);
+        let spread = 1.0 + gain * (1.0 + kept) - self.shape * gain * (lost + gain);
+        let factor = (1.0 + gain) / spread;
+        Self {
+            shape: self.shape * factor * (1.0 + gain),
+            rate: self.rate * factor,
+        }
+    }
+
+    /// The sum over `ticks` ticks of each one's chance of an event, given none in those before.
+    ///
+    /// Their hazards sum exactly. Turning hazards into chances needs the hazard of a typical tick,
+    /// the mean weighted by hazard, which is near the first times the last over the plain mean.
+    #[inline(always)]
+    pub fn summed_chances(self, per_tick: f32, ticks: f32) -> f32 {
+        let (relative, log) = self.growth(per_tick * ticks);
+        let whole = ticks.max(1.0);
+        let step = relative / ticks.max(TINY);
+        let ends = (1.0 + 0.5 * step) * (1.0 + (whole - 0.5) * step);
+        let typical = self.shape * (relative * step / (log * ends)).max(log / whole);
+        self.shape * log * mean_survival(typical) * f32::from(u8::from(ticks > 0.0))
+    }
+
+    /// The constant hazard with the same chance of no event in so many periods.
+    #[inline(always)]
+    pub fn even_hazard(self, per_period: f32, periods: f32) -> f32 {
+        let (relative, log) = self.growth(per_period * periods);
+        per_period * self.mean() * log / relative
+    }
+
+    /// The mean time without an event, over what it would be under [`Self::even_hazard`]. Frail
+    /// subjects have theirs early, which leaves less time in which death could come first.
+    #[inline(always)]
+    pub fn time_ratio(self, per_period: f32, periods: f32, in_ticks: bool) -> f32 {
+        let (relative, log) = self.growth(per_period * periods);
+        let hazard = self.shape * log;
+        let ratio = log * mean_survival(hazard - log) / (relative * mean_survival(hazard));
+        // The trapezoid rule's share of a parabola, since ticks sum where time integrates.
+        let share = 1.0 - f32::from(u8::from(in_ticks)) / (periods * periods).max(1.0);
+        1.0 - (1.0 - ratio).max(0.0) * share
+    }
+}
+
+/// (1 − e^−hazard) / hazard: the mean over a span of the chance of having had no event yet.
+#[inline(always)]
+pub fn mean_survival(hazard: f32) -> f32 {
+    let mut series = 1.0f32 / 720.0;
+    for factorial in [120.0, 24.0, 6.0, 2.0, 1.0] {
+        series = series.mul_add(-hazard, 1.0 / factorial);
+    }
+    let large = (1.0 - exp(-hazard)) / hazard;
+    if hazard.abs() < 0.25 { series } else { large }
+}
