@@ -11,8 +11,10 @@ from recurtrees.cox.record import COX
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.from_events import from_events
 from recurtrees.data.read.from_intervals import from_intervals
-from recurtrees.evaluation.calibration import calibration
+from recurtrees.evaluation.calibration import calibration, calibration_summary
 from recurtrees.evaluation.cross_validation import cross_validate
+from recurtrees.evaluation.decisions import decision_curve
+from recurtrees.evaluation.folds import split_by_date
 from recurtrees.evaluation.interval_level import calibrate_level
 from recurtrees.evaluation.scores import evaluate
 from recurtrees.fits.profiles import Profile
@@ -37,8 +39,10 @@ __all__ = [
     "Profile",
     "calibrate_level",
     "calibration",
+    "calibration_summary",
     "cross_validate",
     "datasets",
+    "decision_curve",
     "ehr",
     "evaluate",
     "fit_bart",
@@ -52,6 +56,7 @@ __all__ = [
     "mcf_test",
     "plot",
     "simulate",
+    "split_by_date",
     "testing",
     "tune_forest",
 ]

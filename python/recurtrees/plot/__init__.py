@@ -3,6 +3,7 @@
 matplotlib is imported at the first plot: `pip install "recurtrees[plot]"`.
 """
 
+from recurtrees.plot.calendar import event_rate
 from recurtrees.plot.chains import diagnostics
 from recurtrees.plot.curves import (
     cumulative_intensity,
@@ -11,15 +12,22 @@ from recurtrees.plot.curves import (
     profiles,
     relative_intensity,
 )
+from recurtrees.plot.levels import level_effects
 from recurtrees.plot.risk_set import histories
 from recurtrees.plot.scores import calibration, importance, oob_error
+from recurtrees.plot.validation import calibration_summary, decision_curve, evaluation
 
 __all__ = [
     "calibration",
+    "calibration_summary",
     "cumulative_intensity",
+    "decision_curve",
     "diagnostics",
+    "evaluation",
+    "event_rate",
     "histories",
     "importance",
+    "level_effects",
     "mcf",
     "oob_error",
     "partial_dependence",
