@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find src -type f)
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadgroup
+PORTABLE := $(if $(filter Linux,$(shell uname)),--zig --compatibility manylinux2014)
 
-.PHONY: demo test lint test-lowest
+.PHONY: demo test lint test-lowest wheel
 
 demo: .venv/demo-installed
 	$(BIN)/python -m recurtrees.demo
@@ -26,6 +27,13 @@ test-lowest:
 	grep -oE '[][a-z-]+>=[0-9.]+' pyproject.toml | sed -E 's/(\[.*\])?>=/==/' > .venv-lowest/floors.txt
 	PIP_CONSTRAINT=$(abspath .venv-lowest/floors.txt) .venv-lowest/bin/pip install --quiet ".[dev]"
 	.venv-lowest/bin/pytest -q $(PARALLEL)
+
+# On Linux, zig links against glibc 2.17, so the wheel installs on older systems than this one.
+wheel:
+	$(PYTHON) -m venv .venv-wheel
+	.venv-wheel/bin/pip install --quiet "maturin[zig]>=1.9.4,<2"
+	PATH="$(abspath .venv-wheel/bin):$$PATH" maturin build --release --locked --out dist $(PORTABLE)
+	.venv-wheel/bin/maturin sdist --out dist
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

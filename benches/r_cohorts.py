@@ -25,11 +25,12 @@ class Task(NamedTuple):
     """The times, besides entry, from which forecasts start."""
 
 
-def exported(package, name):
+def exported(package, collection, name):
     path = OUTPUT / f"{name}.csv"
     if not path.exists():
         OUTPUT.mkdir(exist_ok=True)
-        script = f"write.csv({package}::{name}, commandArgs(TRUE)[1], row.names = FALSE)"
+        script = f'data({collection}, package = "{package}"); '
+        script += f"write.csv({name}, commandArgs(TRUE)[1], row.names = FALSE)"
         subprocess.run(["Rscript", "-e", script, path], check=True)
     return pl.read_csv(path, null_values="NA", infer_schema_length=None)
 
@@ -37,8 +38,10 @@ def exported(package, name):
 def nafld(outcome):
     """Olmsted County's records. The events are days with a cardiovascular diagnosis, or with a
     test of HDL cholesterol."""
-    people = exported("survival", "nafld1").rename({"futime": "exit"})
-    labs, diagnoses = (exported("survival", f"nafld{k}").rename({"days": "time"}) for k in (2, 3))
+    people = exported("survival", "nafld", "nafld1").rename({"futime": "exit"})
+    labs, diagnoses = (
+        exported("survival", "nafld", f"nafld{k}").rename({"days": "time"}) for k in (2, 3)
+    )
     diagnoses = diagnoses.drop_nulls("time")
     cardiovascular = diagnoses.filter(pl.col("event").is_in(CARDIOVASCULAR))
     days = labs.filter(test="hdl") if outcome == "tests" else cardiovascular
@@ -61,7 +64,7 @@ def nafld(outcome):
 def hf_action():
     """Hospitalisations and deaths in a trial of exercise training, in days."""
     days = (pl.col("time") * 365.25).round().clip(1).cast(pl.Int64)
-    rows = exported("mets", "hfactioncpx12").with_columns(days)
+    rows = exported("mets", "hfactioncpx12", "hfactioncpx12").with_columns(days)
     people = rows.group_by("id").agg(
         pl.col("trt").first(), exit=pl.col("time").max(), died=(pl.col("status") == 2).any()
     )
@@ -71,7 +74,7 @@ def hf_action():
 
 def rhdnase():
     """Courses of intravenous antibiotics in cystic fibrosis, during which no other can start."""
-    rows = exported("survival", "rhDNase")
+    rows = exported("survival", "rhDNase", "rhDNase")
     followed = pl.col("end.dt").str.to_date() - pl.col("entry.dt").str.to_date()
     people = rows.select("id", "trt", "fev", exit=followed.dt.total_days()).unique()
     events = rows.select("id", time="ivstart", until="ivstop").drop_nulls()
