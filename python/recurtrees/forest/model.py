@@ -24,7 +24,7 @@ from recurtrees.features.training import TrainingSummary
 from recurtrees.fits.batches import in_batches
 from recurtrees.fits.effects import CohortMean, Effects
 from recurtrees.fits.fit import Fit
-from recurtrees.fits.forecasts import forecast_table, read_horizons
+from recurtrees.fits.forecasts import Horizons, forecast_table, read_horizons
 from recurtrees.fits.profiles import Profile
 from recurtrees.fits.ranking import observed_rates
 from recurtrees.fits.subject_times import subject_times
@@ -122,7 +122,7 @@ class ForestFit(Fit, Effects):
     def forecast(
         self,
         data: EventData,
-        horizon: Times | None = None,
+        horizon: Horizons = None,
         at: At = None,
         *,
         threads: int | None = None,
@@ -143,9 +143,11 @@ class ForestFit(Fit, Effects):
             )
         execution, data = Execution(threads, progress, executor), forecast_data(data)
         require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
-        horizons = read_horizons(horizon, self.forecaster.follow_up)
+        horizons = read_horizons(horizon, self.forecaster.follow_up, data)
         numbers = partial(self.forecaster.numbers, execution.in_task)
-        return forecast_table(numbers, data, horizons, at, execution)
+        table = forecast_table(numbers, data, horizons, at, execution)
+        self._warn_of_drift(data)
+        return table
 
     def cumulative_intensity(
         self,
