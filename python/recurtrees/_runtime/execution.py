@@ -1,5 +1,6 @@
 """Where a call's work runs, and how its progress is shown."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
@@ -31,6 +32,7 @@ class Execution:
     """None is as many as the machine that does the work has."""
     progress: bool = False
     executor: Executor | None = None
+    """Or a Dask `Client`."""
 
     def __post_init__(self) -> None:
         thread_count(self.threads)
@@ -66,7 +68,7 @@ def job(
     threads: int | None, progress: bool = False, steps: int = 0, label: str = ""
 ) -> Iterator[Job]:
     """A job whose bar appears once it has run for a second."""
-    if not progress:
+    if not (progress and _is_watched()):
         yield Job(thread_count(threads), lambda _: None)
         return
     from tqdm import tqdm
@@ -74,6 +76,14 @@ def job(
     layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
     with tqdm(total=steps, desc=label, delay=1, leave=False, bar_format=layout) as bar:
         yield Job(thread_count(threads), bar.update)
+
+
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook, and not a file or a pipe."""
+    stream = sys.stderr
+    return stream is not None and (
+        stream.isatty() or type(stream).__module__.startswith("ipykernel")
+    )
 
 
 def map_columns(

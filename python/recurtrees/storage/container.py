@@ -8,11 +8,12 @@ the SHA-256 of all of those. Numbers are little-endian.
 import hashlib
 import io
 import json
+import os
 import shutil
 import struct
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike, fsync
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -87,13 +88,26 @@ def _replace(path: Path, parts: Iterable[bytes | memoryview]) -> None:
     try:
         with draft.open("xb") as file:
             if path.exists():
-                shutil.copymode(path, draft)
+                _copy_access(path, draft)
             file.writelines(parts)
             file.flush()
             fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _copy_access(path: Path, draft: Path) -> None:
+    """Whoever could read the old file can read the new, as far as this user may arrange it."""
+    if hasattr(os, "chown"):
+        old = path.stat()
+        for owner in (-1, old.st_uid):
+            with suppress(PermissionError):
+                os.chown(draft, owner, old.st_gid)
+    shutil.copymode(path, draft)
 
 
 def _verified_contents(path: Path) -> tuple[int, bytes, Bins]:

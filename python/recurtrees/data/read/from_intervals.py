@@ -93,7 +93,8 @@ def from_intervals(
     repairs = Repairs(ids)
     if not counts:
         is_last = run_ends(run_starts(rows["subject"].to_numpy()))
-        refuse_status(Column(rows["event"].alias(event), rows["id"]), is_last)
+        dies = None if death is None else rows["death"].to_numpy()
+        refuse_status(Column(rows["event"].alias(event), rows["id"]), is_last, dies)
     rows = _checked(rows, labels, repairs)
     _refuse_far_stops(Column(given[stop], owners), starts, stops, rows)
 

@@ -27,8 +27,8 @@ def event_counts(column: Column) -> pl.Series:
     return counts.cast(pl.UInt32)
 
 
-def refuse_status(column: Column, is_last: Flags) -> None:
-    """`is_last` marks each subject's last row."""
+def refuse_status(column: Column, is_last: Flags, dies: Flags | None) -> None:
+    """`is_last` marks each subject's last row, and `dies` the deaths if a column gives them."""
     counts, name = column.values.to_numpy(), f"pl.col({column.values.name!r})"
     several = counts > 1
     if not several.any():
@@ -43,8 +43,11 @@ def refuse_status(column: Column, is_last: Flags) -> None:
     rows = np.bincount(counts[several])
     last_rows = np.bincount(counts[several & is_last], minlength=len(rows))
     enough = rows.sum() > 1 or (counts == 1).sum() >= MANY_EVENTS
-    all_end = enough and last_rows.sum() >= NEARLY_ALL * rows.sum()
-    terminal = rows > 0 if all_end else (last_rows == rows) & (is_last.mean() ** rows < UNLIKELY)
+    # With deaths in a column of their own, a few ties on last rows need no other explanation.
+    may_be_deaths = enough and (dies is None or (dies == several).all())
+    terminal = (last_rows >= NEARLY_ALL * rows) & (is_last.mean() ** last_rows < UNLIKELY)
+    if may_be_deaths and last_rows.sum() >= NEARLY_ALL * rows.sum():
+        terminal = rows > 0
     if terminal.any() and np.count_nonzero(rows) <= MOST_CODES:
         codes = np.flatnonzero(terminal).tolist()
         column.refuse(
