@@ -1,8 +1,8 @@
 """A model's expected counts as arrays, in blocks of subjects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from recurtrees.data.event_data import EventData
 
 BLOCK_CELLS = 4_000_000
 EXIT_BLOCK = 50_000
+# A score averages over subjects, so a large cohort needs fewer posterior draws for each.
+SUBJECT_SAMPLES, LEAST_SAMPLES = 100_000, 32
 
 
 @dataclass(frozen=True)
@@ -39,15 +41,13 @@ class Predictor:
 
     def without_intervals(self, method: str, data: EventData, *args: Any, **named: Any) -> Any:
         """Posterior intervals cost more than the means, and no score reads them."""
-        function = getattr(self.fit, method, None)
-        level = function and signature(function).parameters.get("level")
-        if level and level.annotation == float | None:
+        if "samples" in self._parameters(method):
             named["level"] = None
         return self.call(method, data, *args, **named)
 
-    def means(self, data: EventData, times: Floats) -> Floats:
+    def means(self, data: EventData, times: Floats, **named: Any) -> Floats:
         """Subjects by times."""
-        predicted = self.without_intervals("predict", data.at_entry(), times)
+        predicted = self.without_intervals("predict", data.at_entry(), times, **named)
         means: Floats = predicted["mean"].to_numpy()
         if len(means) != data.subjects.height * len(times) or not np.isfinite(means).all():
             raise DataError("`predict` must give a finite mean for every subject and time.")
@@ -55,9 +55,14 @@ class Predictor:
 
     def blocks(self, data: EventData, times: Floats) -> Iterator[tuple[EventData, Floats]]:
         count, size = data.subjects.height, max(BLOCK_CELLS // len(times), 1)
+        named = {}
+        if samples := self._parameters("predict").get("samples"):
+            named["samples"] = int(
+                np.clip(SUBJECT_SAMPLES // count, LEAST_SAMPLES, samples.default)
+            )
         for first in range(0, count, size):
             part = data if count <= size else data.take(np.arange(first, min(first + size, count)))
-            yield part, self.means(part, times)
+            yield part, self.means(part, times, **named)
 
     def at_own_exit(self, data: EventData) -> Floats:
         """Exact unless a block's distinct exits are too many; then interpolated between some."""
@@ -79,3 +84,7 @@ class Predictor:
             )
             means[block] = below + (above - below) * (place % 1)
         return means
+
+    def _parameters(self, method: str) -> Mapping[str, Parameter]:
+        function = getattr(self.fit, method, None)
+        return signature(function).parameters if callable(function) else {}
