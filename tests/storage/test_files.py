@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import pickle
 import stat
 import subprocess
@@ -176,3 +177,21 @@ def test_a_path_must_name_a_file(tmp_path):
         container.write(tmp_path, "model", None)
     with pytest.raises(rt.DataError, match="must be a file name"):
         rt.load(None)
+
+
+def test_a_missing_folder_is_reported_with_the_users_path(tmp_path):
+    path = tmp_path / "absent" / "model.rt"
+    with pytest.raises(FileNotFoundError) as caught:
+        container.write(path, "model", 1)
+    assert caught.value.filename == str(path)
+
+
+def test_a_replaced_file_keeps_its_group(tmp_path):
+    path = tmp_path / "model.rt"
+    container.write(path, "model", 1)
+    groups = {*os.getgroups(), *[4321] * (os.getuid() == 0)} - {path.stat().st_gid}
+    if not groups:
+        pytest.skip("this user has one group")
+    os.chown(path, -1, min(groups))
+    container.write(path, "model", 2)
+    assert path.stat().st_gid == min(groups)

@@ -93,6 +93,8 @@ def _with_times(days: pl.Series, text: pl.Series) -> Written:
 
 def _read_share(text: pl.Series, format: str) -> float:
     """The share that the format reads as dates of living memory, or shifted ones."""
+    if format.endswith("%H"):
+        text, format = text + "00", format + "%M"
     years = text.str.to_date(format, strict=False).dt.year()
     return int(years.is_between(1850, 2299).sum()) / len(text)
 
@@ -100,6 +102,8 @@ def _read_share(text: pl.Series, format: str) -> float:
 def _calls(expression: str, formats: Iterable[str], more: str = "") -> str:
     """The call with the first format, then the other formats."""
     first, *others = formats
+    if first.endswith("%H"):  # Polars reads no hour without its minutes.
+        expression, first = f'{expression}.add("00")', first + "%M"
     method = "to_datetime" if "%M" in first else "to_date"
     return " or ".join(
         [f'`{expression}.str.{method}("{first}"{more})`', *(f'`"{x}"`' for x in others)]

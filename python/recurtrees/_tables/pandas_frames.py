@@ -53,7 +53,10 @@ def _series(values: Any) -> pl.Series:
         return pl.Series(values.to_numpy(f"{values.dtype.kind}8[us]"))
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
         return pl.Series(values.to_numpy(copy=True), nan_to_null=True)
-    return _objects(values, pandas.api.types.infer_dtype(values, skipna=True))
+    try:
+        return _objects(values, pandas.api.types.infer_dtype(values, skipna=True))
+    except (ValueError, TypeError, OverflowError):
+        return _unusable(len(values))
 
 
 def _in_zone(instants: pl.Series, values: Any) -> pl.Series:

@@ -59,7 +59,8 @@ def refuse_far_exits(
 def _is_far_number(value: float, followed: Floats, far: Flags, seen_after: Floats) -> bool:
     """The less a number looks like a placeholder, the wider the gap before it must be."""
     others = followed[~far & ~np.isnan(followed)]
-    reach, length = max(seen_after.max(initial=0), others.max(initial=0)), followed[far].min()
+    first = seen_after.min()
+    reach, length = others.max(initial=seen_after.max()) - first, followed[far].min() - first
     if value in _LAST_NUMBERS:
         return bool(length > 2 * reach)
     if length < 999 or length <= 10 * reach:
