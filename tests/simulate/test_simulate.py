@@ -93,3 +93,16 @@ def test_one_seed_gives_one_cohort_of_any_size(name):
     assert_frame_equal(first.data.intervals, again.data.intervals)
     assert not first.data.intervals.equals(other.data.intervals)
     assert simulator(1).data.subjects.height == 1
+
+
+def test_further_codes_change_nothing_else():
+    plain, wide = (rt.simulate.ehr(300, codes=codes, seed=2) for codes in (0, 5000))
+    assert all(table.equals(wide.tables[name]) for name, table in plain.tables.items())
+    coded = ["diagnoses", "orders", "bills", "labs"]
+    assert plain.records.height == sum(plain.tables[name].height for name in coded)
+    assert 2000 < wide.records["code"].n_unique() - plain.records["code"].n_unique() <= 5000
+    assert (
+        wide.records.join(wide.patients, on="id")
+        .filter(pl.col("time") > pl.col("last_seen"))
+        .is_empty()
+    )

@@ -215,7 +215,7 @@ def _covariates(
         diagnoses = coded.diagnoses() if group["kind"].is_in(list(_SCORES)).any() else {}
         for name, kind, _, window in group.iter_rows():
             if kind == "ever":
-                yield name, steps.flag(data, times, math.inf)
+                yield name, steps.ever(data, times)
             elif kind == "count":
                 yield name, steps.moving_total(data, times, 0, window)
             elif kind == "latest":

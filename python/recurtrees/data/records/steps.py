@@ -21,6 +21,13 @@ def flag(data: Cohort, rows: pl.DataFrame, lasts: float) -> Covariate:
     return _expiring(data, subject, time, pl.Series(np.ones(len(time))), lasts, 0.0)
 
 
+def ever(data: Cohort, rows: pl.DataFrame) -> Covariate:
+    """True after the first record. A Boolean takes a bit, which counts with hundreds of codes."""
+    first = rows.filter(run_starts(rows["subject"].to_numpy()))
+    values = pl.repeat(True, first.height, eager=True)
+    return from_steps(data, first["subject"].to_numpy(), first["time"].to_numpy(), values, False)
+
+
 def latest(data: Cohort, rows: pl.DataFrame, lasts: float) -> Covariate:
     """Of several values at one time, the mean of numbers, or else the last."""
     subject, time, values = rows["subject"].to_numpy(), rows["time"].to_numpy(), rows["value"]
