@@ -23,7 +23,7 @@ def records():
     rng = np.random.default_rng(1)
     codes = rng.choice(["Insulin", "a1c", "I50.9", "I50.22", "E11.9"], 400)
     rows = {"id": rng.integers(0, 33, 400), "day": rng.integers(-5, 35, 400), "item": codes}
-    rare = pl.DataFrame({"id": [3, 4], "day": 2, "item": "Kuru"})
+    rare = pl.DataFrame({"id": [3, 4], "day": [2, 2], "item": "Kuru"})
     values = pl.Series(rng.normal(7, 1, 402).round(1))
     return pl.concat([pl.DataFrame(rows), rare]).with_columns(
         result=pl.when(item="a1c").then(values)
@@ -67,7 +67,7 @@ def test_features_equal_their_twin(records, featured):
 
 def test_neither_the_outcome_nor_later_records_choose_features(records, featured):
     later = pl.DataFrame({"id": range(30), "day": 29, "item": "Hospice"})
-    untidy = pl.concat([records, records, later], how="diagonal").reverse()
+    untidy = pl.concat([records, records, later], how="diagonal_relaxed").reverse()
     other = cohort(seed=5).with_features(untidy, recent=6, **COLUMNS)
     assert_frame_equal(other.recipes[0].features, featured.recipes[0].features)
     assert_frame_equal(other.covariates_after([15] * 30), featured.covariates_after([15] * 30))

@@ -108,6 +108,8 @@ def test_a_default_in_days_is_refused_for_years(build, name, length):
     message = advice(build(rows), years)
     assert f"`{name}`" in message
     assert at_entry(build(rows, **{name: length}), years)[0] == 1
+    with pytest.warns(rt.DataWarning, match="longer than all follow-up"):
+        at_entry(build(rows), cohort(9.5, [0]))
     assert 'unit="year"' in message
     assert at_entry(build(rows), cohort(9.5, unit="year"))[0] == 1
 

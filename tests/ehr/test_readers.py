@@ -43,16 +43,19 @@ OMOP = {
     "death": """person_id,death_date
         1,2020-02-01
         1,2020-01-31""",
-    "visit_occurrence": """visit_occurrence_id,person_id,visit_concept_id,visit_start_date,visit_end_date
+    "visit_occurrence": """visit_occurrence_id,person_id,\
+visit_concept_id,visit_start_date,visit_end_date
         1,1,8717,2020-01-11,2020-01-13
         2,1,9202,2020-01-20,2020-01-20
         3,2,8870,2020-01-05,2020-01-06
         4,2,8870,2020-01-11,2020-01-15
         5,2,777,2020-03-11,2020-03-12""",
-    "condition_occurrence": """person_id,condition_concept_id,condition_start_date,visit_occurrence_id,condition_source_value,condition_source_concept_id
+    "condition_occurrence": """person_id,condition_concept_id,\
+condition_start_date,visit_occurrence_id,condition_source_value,condition_source_concept_id
         1,316139,2020-01-11,1,I50.9,45
         2,0,2020-01-12,,local,0""",
-    "measurement": """person_id,measurement_concept_id,measurement_date,value_as_number,unit_concept_id
+    "measurement": """person_id,measurement_concept_id,\
+measurement_date,value_as_number,unit_concept_id
         1,3004410,2019-12-01,8,8554
         2,3004410,2019-12-01,64,9579""",
     "concept": """concept_id,concept_name,vocabulary_id,concept_code

@@ -3,7 +3,7 @@
 import math
 from datetime import timedelta
 
-from recurtrees._base.errors import DataError
+from recurtrees._base.errors import DataError, warn
 from recurtrees._tables.units import Length, length_in
 from recurtrees.data.cohort import Cohort
 
@@ -27,9 +27,13 @@ def in_unit_of(data: Cohort, length: Length | None, name: str) -> float:
         return data.length(timedelta(days=length), name)
     longest = data.subjects["exit"].to_numpy().max()
     if length > longest:
-        raise DataError(
+        message = (
             f"The default of `{name}` is meant as {length} days, and is longer than all follow-up, "
             f"which ends by {longest:g}. Give `{name}` in the data's unit of time, or build the "
             'data with its unit, such as `unit="day"` or `unit="year"`.'
         )
+        # One subject, being scored alone, may simply be new.
+        if data.subjects.height > 1:
+            raise DataError(message)
+        warn(message)
     return float(length)
