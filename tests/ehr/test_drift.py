@@ -102,3 +102,13 @@ def test_the_summaries_hold_no_subjects_value_or_rare_level():
     weight, *_, site = rt.fit_forest(cohort(table), trees=1).training.distributions
     assert not np.isin(weight.bins.cuts, table["weight"]).any()
     assert site.bins.levels == ("north", "south")
+
+
+def test_data_in_another_unit_of_time_is_refused():
+    def counted_in(unit):
+        return rt.from_events({"id": [1, 2], "exit": 48}, {"id": [1], "time": [5]}, unit=unit)
+
+    fit = rt.fit_forest(counted_in("hour"), trees=1)
+    with pytest.raises(rt.DataError, match='unit="hour"'):
+        fit.forecast(counted_in("day"), 1)
+    assert fit.forecast(counted_in("hour"), 1).height == 2

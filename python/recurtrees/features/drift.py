@@ -26,6 +26,7 @@ RESCALED, LEAST_SHIFT = 2.0, 0.3
 # Either must also have a chance below exp(-SURPRISE) of arising by sampling alone.
 SURPRISE = 10.0
 
+PHRASES = {"vanished": "vanished (nearly always 0 or missing)", "rescaled": "changed in scale"}
 SCHEMA = {
     "variable": pl.String,
     "training": pl.Float64,
@@ -49,7 +50,7 @@ def drift(training: TrainingSummary, data: EventData | Frame) -> pl.DataFrame:
     data = forecast_data(as_event_data(data, names, training.id))
     require_columns(list(data.covariates), names, "the covariates")
     rows = []
-    for then, now, alert in _compared(training, data, MOST_SUBJECTS):
+    for then, now, alert in _compared(training, data, names, MOST_SUBJECTS):
         before, after = then.counts / then.counts.sum(), now.counts / now.counts.sum()
         hellinger = np.sqrt(((np.sqrt(before) - np.sqrt(after)) ** 2).sum() / 2)
         level = then.bins.levels[0] if then.bins.levels else None
@@ -62,16 +63,14 @@ def drift(training: TrainingSummary, data: EventData | Frame) -> pl.DataFrame:
 def warn_of_drift(
     training: TrainingSummary, data: EventData, influential: Callable[[], Collection[str]]
 ) -> None:
-    """`influential` names the covariates that matter. It is called only if some have drifted."""
-    alerts = {x.name: alert for x, _, alert in _compared(training, data, MOST_FOLLOWED) if alert}
-    matter = influential() if alerts else ()
-    found = []
-    for kind, cause in (("vanished", "is now nearly always 0 or missing"), ("rescaled", "")):
-        if names := [name for name in matter if alerts.get(name) == kind]:
-            listed = examples(pl.Series(names))
-            found.append(
-                f"{listed} vanished ({cause})" if cause else f"{listed} changed in scale (a unit?)"
-            )
+    """`influential` names the covariates that matter, most important first."""
+    names = influential() if training.distributions else ()
+    alerts = {x.name: alert for x, _, alert in _compared(training, data, names, MOST_FOLLOWED)}
+    found = [
+        f"{examples(pl.Series(drifted))} {phrase}"
+        for alert, phrase in PHRASES.items()
+        if (drifted := [name for name in names if alerts.get(name) == alert])
+    ]
     if found:
         warn(
             f"Covariates that the model relies on have drifted since training: {'; '.join(found)}. "
@@ -81,13 +80,18 @@ def warn_of_drift(
 
 
 def _compared(
-    training: TrainingSummary, data: EventData, most: int
+    training: TrainingSummary, data: EventData, names: Collection[str], most: int
 ) -> Iterator[tuple[Distribution, Sample, str | None]]:
-    rows = spaced_rows(data, most)
+    if training.unit and data.unit and training.unit != data.unit:
+        raise DataError(
+            f"The model counts time in {training.unit}s, but the data in {data.unit}s. "
+            f'Build the data with `unit="{training.unit}"`.'
+        )
+    rows, wanted = spaced_rows(data, most), data.covariates.keys() & names
     exits = exit_keys(data, rows)
     follow_up = exits.imag - data.subjects["entry"].to_numpy()[rows]
     for then in training.distributions or ():
-        if then.name not in data.covariates:
+        if then.name not in wanted:
             continue
         now = then.bins.read(
             data.covariates[then.name].values_at(exits, after=True).alias(then.name)

@@ -28,6 +28,8 @@ class TrainingSummary:
     distributions: tuple[Distribution, ...] | None = None
     since_entry: Floats = field(default_factory=lambda: np.zeros(1))
     """The times of each distribution's `presence`."""
+    unit: str | None = None
+    """Of time, if it was known."""
 
     @staticmethod
     def of(data: Cohort) -> "TrainingSummary":
@@ -46,6 +48,7 @@ class TrainingSummary:
                 if covariate.formula is None
             ),
             since_entry,
+            data.unit,
         )
 
 

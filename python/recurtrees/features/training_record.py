@@ -7,7 +7,7 @@ from recurtrees.storage.schema import Schema
 
 TRAINING = Schema(
     TrainingSummary,
-    "id since_entry",
+    "id since_entry unit",
     recipes=Schema(Recipe, "features time code value undotted"),
     distributions=Schema(
         Distribution, "name counts mean presence magnitudes", bins=Schema(Bins, "levels cuts")

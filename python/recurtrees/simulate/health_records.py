@@ -1,5 +1,6 @@
 """A synthetic extract of health records, with admissions and deaths from a known model."""
 
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from numpy.random import Generator
 
 from recurtrees._base.arguments import checked_seed, whole_number
 from recurtrees._base.arrays import Flags, Floats
+from recurtrees._base.errors import DataWarning
 from recurtrees._base.sorted_keys import keys_of
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import Builder, EventData
@@ -141,7 +143,8 @@ def ehr(n: int = 1000, *, codes: int = 0, seed: int = 0) -> EhrSimulation:
     patients = clinic.patients().with_columns(died=pl.lit(None, pl.Date))
     diagnoses, orders, labs = clinic.diagnoses(), clinic.orders(), clinic.labs()
     no_stays = patients.clear().select("id", admitted="enrolled", discharged="enrolled")
-    cohort = _cohort(patients, no_stays, diagnoses, orders, labs)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):
+        cohort = _cohort(patients, no_stays, diagnoses, orders, labs)
     days, exit, dead = _follow(cohort, rng)
 
     last_day = as_dates(clinic.enrolled + exit)
