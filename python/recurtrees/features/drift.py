@@ -25,6 +25,8 @@ VANISHED = 0.25
 RESCALED, LEAST_SHIFT = 2.0, 0.3
 # Either must also have a chance below exp(-SURPRISE) of arising by sampling alone.
 SURPRISE = 10.0
+# One or two subjects can hardly be so surprising, and their forecasts should be quick.
+FEWEST_CHECKED = 3
 
 PHRASES = {"vanished": "vanished (nearly always 0 or missing)", "rescaled": "changed in scale"}
 SCHEMA = {
@@ -49,6 +51,7 @@ def drift(training: TrainingSummary, data: EventData | Frame) -> pl.DataFrame:
     names = [each.name for each in training.distributions]
     data = forecast_data(as_event_data(data, names, training.id))
     require_columns(list(data.covariates), names, "the covariates")
+    _require_same_unit(training, data)
     rows = []
     for then, now, alert in _compared(training, data, names, MOST_SUBJECTS):
         before, after = then.counts / then.counts.sum(), now.counts / now.counts.sum()
@@ -64,7 +67,10 @@ def warn_of_drift(
     training: TrainingSummary, data: EventData, influential: Callable[[], Collection[str]]
 ) -> None:
     """`influential` names the covariates that matter, most important first."""
-    names = influential() if training.distributions else ()
+    _require_same_unit(training, data)
+    if not training.distributions or data.subjects.height < FEWEST_CHECKED:
+        return
+    names = influential()
     alerts = {x.name: alert for x, _, alert in _compared(training, data, names, MOST_FOLLOWED)}
     found = [
         f"{examples(pl.Series(drifted))} {phrase}"
@@ -79,14 +85,17 @@ def warn_of_drift(
         )
 
 
-def _compared(
-    training: TrainingSummary, data: EventData, names: Collection[str], most: int
-) -> Iterator[tuple[Distribution, Sample, str | None]]:
+def _require_same_unit(training: TrainingSummary, data: EventData) -> None:
     if training.unit and data.unit and training.unit != data.unit:
         raise DataError(
             f"The model counts time in {training.unit}s, but the data in {data.unit}s. "
             f'Build the data with `unit="{training.unit}"`.'
         )
+
+
+def _compared(
+    training: TrainingSummary, data: EventData, names: Collection[str], most: int
+) -> Iterator[tuple[Distribution, Sample, str | None]]:
     rows, wanted = spaced_rows(data, most), data.covariates.keys() & names
     exits = exit_keys(data, rows)
     follow_up = exits.imag - data.subjects["entry"].to_numpy()[rows]
