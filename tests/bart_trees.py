@@ -4,7 +4,6 @@ import warnings
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import recurtrees as rt
@@ -60,14 +59,6 @@ def never_at_risk(model):
 
 def on_tables(model, units=0):
     return replace(model, tables=Tables(10 * units, units))
-
-
-def chosen_cuts(**cuts):
-
-    from recurtrees.bart import plan
-
-    old, fields = plan.plan_layout, {f"{k}_cuts": np.array(v, float) for k, v in cuts.items()}
-    return mock.patch.object(plan, "plan_layout", lambda *a: replace(old(*a), **fields))
 
 
 def fit_with_cuts(data, time=(), since=(), count=(), change=lambda model: model, **settings):

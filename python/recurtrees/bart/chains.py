@@ -103,8 +103,7 @@ def advance(
 ) -> list[Chain]:
     """What each chain draws on its leg. The chains take the problems in turn."""
     starts = [Start(problems[leg.chain % len(problems)].sampler(running), leg) for leg in legs]
-    drawn = _native.advance_chains(running, starts, at_once)
-    return [Chain(leg.until, **new) for leg, new in zip(legs, drawn, strict=True)]
+    return [Chain(**new) for new in _native.advance_chains(running, starts, at_once)]
 
 
 def _advance_one(shared: tuple[Sequence[Problem], Execution], leg: Leg) -> Chain:
@@ -136,7 +135,8 @@ class Runner:
                     later = advance(self.problems, legs, running, self.at_once)
                 else:
                     later = map_tasks(executor, _advance_one, shared, legs)
-                    running.advance(sum(leg.until - chains[leg.chain].sweep for leg in legs))
+                    pairs = zip(legs, later, strict=True)
+                    running.advance(sum(new.sweep - chains[leg.chain].sweep for leg, new in pairs))
                 for leg, part in zip(legs, later, strict=True):
                     chains[leg.chain] = Chain.joined([chains[leg.chain], part])
                 if self.save:

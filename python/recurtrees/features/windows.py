@@ -13,7 +13,7 @@ import polars as pl
 
 from recurtrees._base.arrays import Floats
 from recurtrees._base.sorted_keys import Positions, count_before, keys_of, run_ends, run_starts
-from recurtrees._tables.clock import elapsed, origin_dates
+from recurtrees._tables.clock import Clock, elapsed
 from recurtrees.data.cohort import Cohort
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
@@ -133,7 +133,7 @@ class Windows:
                 "exit": last["stop"],
                 "death": died,
                 "in_stay": ~last["at_risk"],
-                "origin": origin_dates(time, False),
+                "origin": Clock().dates(time),
             }
         )
         windows = EventData(

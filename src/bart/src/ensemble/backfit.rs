@@ -10,8 +10,6 @@ use crate::trees::{
 #[derive(Clone)]
 pub struct Backfit {
     family: Family,
-    /// The power of the likelihood.
-    pub power: f64,
     pub proposed: Tree,
     partition: Partition,
     /// By node, for the current tree and the proposed one.
@@ -26,7 +24,6 @@ impl Backfit {
     pub fn new(family: Family) -> Self {
         Self {
             family,
-            power: 1.0,
             proposed: Tree::default(),
             partition: Partition::default(),
             leaf_tallies: Default::default(),
@@ -80,10 +77,6 @@ impl Backfit {
             let cell = self
                 .family
                 .after(self.removals[usize::from(leaves[0])], cell);
-            let cell = SufficientStats {
-                count: cell.count * self.power,
-                sum: cell.sum * self.power,
-            };
             for (tallies, &leaf) in self.leaf_tallies.iter_mut().zip(leaves) {
                 tallies[usize::from(leaf)] += cell;
             }

@@ -12,10 +12,9 @@ use crate::trees::{
     Ancestors, Domain, Family, LeafPrior, Packed, Split, SufficientStats, Tree, TreePrior,
     VariableWeights, propose,
 };
+use crate::tuning::SCATTERED_ONE_IN;
 pub use backfit::Backfit;
 use move_rates::MoveRates;
-
-const SCATTERED_ONE_IN: usize = 5;
 
 #[derive(Clone)]
 pub struct Prior {
@@ -95,10 +94,6 @@ impl Ensemble {
                 node.value = random.sample::<f32, _>(StandardNormal) / (count as f32).sqrt();
             }
         }
-    }
-
-    pub fn temper(&mut self, power: f64) {
-        self.backfit.power = power;
     }
 
     pub fn state(&self) -> EnsembleState {

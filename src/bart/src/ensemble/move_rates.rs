@@ -2,9 +2,7 @@
 
 use super::Prior;
 use crate::trees::{Family, Tree, VariableWeights};
-
-/// Variables with less than this chance of a split are about equally rare.
-const RARE: f64 = 0.02;
+use crate::tuning::{RARE, STUMP_RATE};
 
 /// Under sparsity most trees repeat a few variables, and moving them changes little. The slow part
 /// is the coming and going of other variables, so trees that hold one are moved more often.
@@ -26,7 +24,11 @@ impl MoveRates {
         let mut rate = Self {
             shares: sds.iter().map(|(sd, _)| sd.sqrt() / mean_root).collect(),
             rarities: Vec::new(),
-            of_stump: if family == Family::LogGamma { 4.0 } else { 1.0 },
+            of_stump: if family == Family::LogGamma {
+                STUMP_RATE
+            } else {
+                1.0
+            },
         };
         rate.follow(weights);
         rate

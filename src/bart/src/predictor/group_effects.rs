@@ -25,6 +25,7 @@ const LEAST_LOG_EFFECT: f32 = -25.0;
 pub struct GroupEffects {
     pub grouping: Grouping,
     pub variance: f64,
+    variance_is_held: bool,
     family: Family,
     groups: usize,
     /// What each group adds to f.
@@ -47,6 +48,7 @@ impl GroupEffects {
         Self {
             grouping,
             variance: 0.25,
+            variance_is_held: false,
             family,
             groups: counts.len(),
             values: zeros.clone(),
@@ -67,10 +69,27 @@ impl GroupEffects {
         (self.variance, self.values) = (variance, Word::pack(values.into_iter()));
     }
 
-    /// From `sums` of the units' values, draws θ with the effects integrated out, then the effects.
-    pub fn update(&mut self, variance_steps: usize, random: &mut Stream) {
+    /// Keeps θ at a value, or frees it.
+    pub fn hold_variance(&mut self, variance: Option<f64>) {
+        self.variance = variance.unwrap_or(self.variance);
+        self.variance_is_held = variance.is_some();
+    }
+
+    /// From `sums` of the units' values: the log likelihood with the effects integrated out, less
+    /// the events' own terms, which hold them.
+    pub fn integrated_out(&mut self) -> f64 {
         self.leave_out_effects();
-        self.update_variance(variance_steps, random);
+        let groups = self.values().iter().zip(flat(&self.counts));
+        let in_rates: f64 = groups.map(|(value, count)| f64::from(value * count)).sum();
+        self.log_marginal_likelihood(self.variance) - in_rates
+    }
+
+    /// From `sums` of the units' values, draws θ with the effects integrated out, then the effects.
+    pub fn update(&mut self, random: &mut Stream) {
+        self.leave_out_effects();
+        if !self.variance_is_held {
+            self.update_variance(random);
+        }
         let mut uniforms = Uniforms::new(random);
         match self.family.multiplies() {
             true => self.draw_gammas(&mut uniforms),
@@ -93,18 +112,13 @@ impl GroupEffects {
     }
 
     /// Random-walk steps on ln θ, in turn as short as the data could ask and as long as the prior.
-    fn update_variance(&mut self, steps: usize, random: &mut Stream) {
+    fn update_variance(&mut self, random: &mut Stream) {
         let log_density = |variance: f64| {
             0.5 * variance.ln() - variance.sqrt() / MEAN_SD + self.log_marginal_likelihood(variance)
         };
         let (mut variance, mut current) = (self.variance, log_density(self.variance));
         let shortest = 4.0 / (self.groups as f64).sqrt();
-        for step in 0..steps {
-            let length = if step % 2 == 0 {
-                shortest
-            } else {
-                shortest.powf(random.random())
-            };
+        for length in [shortest, shortest.powf(random.random())] {
             let proposed = variance * (length * random.sample::<f64, _>(StandardNormal)).exp();
             if VARIANCES.contains(&proposed)
                 && let density = log_density(proposed)

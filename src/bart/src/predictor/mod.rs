@@ -11,6 +11,7 @@ pub use main_effect::MainEffect;
 
 use crate::ensemble::{Ensemble, EnsembleState};
 use crate::evaluator::Evaluator;
+use crate::layout::Grouping;
 use crate::trees::Tree;
 
 #[derive(Clone)]
@@ -33,6 +34,12 @@ impl Predictor {
     pub fn trees(&self) -> impl Iterator<Item = &Tree> + Clone {
         let main_effect = self.main_effect.iter().map(|effect| &effect.tree);
         self.ensemble.trees.iter().chain(main_effect)
+    }
+
+    pub fn frailty(&mut self) -> Option<&mut GroupEffects> {
+        self.group_effects
+            .last_mut()
+            .filter(|effects| effects.grouping == Grouping::Subject)
     }
 
     pub fn evaluator(&self, on_rows: &[bool]) -> Evaluator {

@@ -12,6 +12,7 @@ use crate::imputation::{Imputer, ImputerDraws, ImputerState};
 use crate::layout::{Grouping, Resolution};
 use crate::predictor::{Predictor, PredictorState};
 use crate::trees::Packed;
+use crate::tuning::{IMPUTE_EVERY, MOST_TRIAL_SWEEPS, TRIAL_VARIANCES};
 
 /// Every so many sweeps a chain restarts from its [`ChainState`] alone, on a fresh random stream.
 /// A run that stops and resumes there, with any number of threads, equals one that never stopped.
@@ -20,16 +21,9 @@ pub const EPOCH: usize = 25;
 /// Raised whenever a seed would give other draws, so that older checkpoints are refused.
 pub const SAMPLER_VERSION: u32 = 3;
 
-/// Imputation costs several sweeps, so it runs after at most this many, and before each draw.
-const IMPUTE_EVERY: usize = 5;
-
-/// Steps of a variance of group effects in a sweep, and in the first, when it may have far to go.
-const VARIANCE_STEPS: usize = 2;
-const FIRST_VARIANCE_STEPS: usize = 40;
-
 #[derive(serde::Serialize, serde::Deserialize)]
 pub struct ChainState {
-    sweep: usize,
+    pub sweep: usize,
     predictor: PredictorState,
     imputer: Option<ImputerState>,
 }
@@ -88,7 +82,7 @@ impl<'a> Chain<'a> {
             if let Some((imputer, state)) = chain.imputer.as_mut().zip(state.imputer) {
                 imputer.restore(state)?;
             }
-        } else if sampler.schedule.groups > 0 {
+        } else {
             let Schedule { seed, groups, .. } = sampler.schedule;
             let key = [sampler.schedule.stream, number % groups, u64::MAX];
             chain.predictor.ensemble.scatter(&mut stream(seed, key));
@@ -96,19 +90,17 @@ impl<'a> Chain<'a> {
         Ok(chain)
     }
 
+    /// Stops at `until`, or after the trial starts if they take longer.
     pub fn advance(mut self, until: usize, monitor: &Monitor) -> Result<(ChainState, Drawn)> {
         let schedule = self.sampler.schedule;
+        if self.sweep == 0 {
+            self.choose_start(monitor)?;
+        }
         while self.sweep < until {
             let key = [schedule.stream, self.number, self.sweep as u64];
             let (random, mut clock) = (&mut stream(schedule.seed, key), Instant::now());
             self.restart(random);
             for _ in 0..EPOCH.min(until - self.sweep) {
-                let done = (self.sweep as f64
-                    / (crate::tuning::knob("RAMP", 0.7) * schedule.warmup as f64 + 1e-9))
-                    .min(1.0);
-                self.predictor
-                    .ensemble
-                    .temper(crate::tuning::knob("BETA", 1.0).powf(1.0 - done));
                 self.step(random, monitor)?;
                 self.sweep += 1;
                 if let Some(draw) = self.draw_number() {
@@ -129,12 +121,60 @@ impl<'a> Chain<'a> {
         Ok((state, self.drawn))
     }
 
+    /// A frailty and trees on the count of events explain the same thing, and whichever has it first
+    /// tends to keep it. So the chain tries giving it to each, and goes on with the better fit.
+    fn choose_start(&mut self, monitor: &Monitor) -> Result<()> {
+        let Schedule { warmup, seed, .. } = self.sampler.schedule;
+        let spent = (warmup / 2).min(MOST_TRIAL_SWEEPS) / EPOCH * EPOCH;
+        if spent == 0 || self.predictor.frailty().is_none() {
+            return Ok(());
+        }
+        let random = &mut stream(seed, [self.sampler.schedule.stream, self.number, 0]);
+        let (start, mut trials) = ((self.predictor.clone(), self.imputer.clone()), Vec::new());
+        for variance in TRIAL_VARIANCES {
+            (self.predictor, self.imputer) = start.clone();
+            let fit = self.try_start(variance, spent / 2, random, monitor)?;
+            trials.push((fit, (self.predictor.clone(), self.imputer.clone())));
+        }
+        let best = trials.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
+        (self.predictor, self.imputer) = best.expect("there are two trials").1;
+        self.sweep = spent;
+        monitor.advance(spent as u64)
+    }
+
+    /// Holds the frailty's variance for half of the sweeps. Returns the last quarter's total log
+    /// likelihood.
+    fn try_start(
+        &mut self,
+        variance: f64,
+        sweeps: usize,
+        random: &mut Stream,
+        monitor: &Monitor,
+    ) -> Result<f64> {
+        let mut fit = 0.0;
+        self.sweep = 0;
+        self.restart(random);
+        while self.sweep < sweeps {
+            if let Some(frailty) = self.predictor.frailty() {
+                frailty.hold_variance((2 * self.sweep < sweeps).then_some(variance));
+            }
+            self.step(random, monitor)?;
+            self.sweep += 1;
+            if 4 * self.sweep > 3 * sweeps
+                && let Some(frailty) = self.predictor.frailty()
+            {
+                fit += self.workspace.log_likelihood(frailty);
+            }
+        }
+        Ok(fit)
+    }
+
     /// One sweep of the Gibbs sampler.
     fn step(&mut self, random: &mut Stream, monitor: &Monitor) -> Result<()> {
         self.update_trees(Resolution::Rows, random, monitor)?;
         self.workspace.sum_rows_into_segments();
-        self.update_group_effects(random);
-        for _ in 0..self.sampler.schedule.segment_passes {
+        for pass in 0..self.sampler.schedule.segment_passes {
+            self.update_group_effects(pass, random);
             self.update_trees(Resolution::Segments, random, monitor)?;
             self.predictor.ensemble.update_intercepts_and_scales(random);
             self.update_variable_weights(random);
@@ -154,7 +194,7 @@ impl<'a> Chain<'a> {
             main_effect.update(&mut self.workspace, random);
         }
         TreeMoves {
-            learns_weights: self.learns_weights(),
+            explores: self.explores(),
             ensemble: &mut self.predictor.ensemble,
             workspace: &mut self.workspace,
             random,
@@ -164,17 +204,16 @@ impl<'a> Chain<'a> {
         .run(resolution)
     }
 
-    /// The effects of factors' levels, and the subjects' frailties.
-    fn update_group_effects(&mut self, random: &mut Stream) {
-        let steps = if self.sweep == 0 {
-            FIRST_VARIANCE_STEPS
-        } else {
-            VARIANCE_STEPS
-        };
+    /// The effects of factors' levels, and the subjects' frailties. Early in warm-up they may
+    /// have far to go, and move in every pass.
+    fn update_group_effects(&mut self, pass: usize, random: &mut Stream) {
+        if pass > 0 && 2 * self.sweep >= self.sampler.schedule.warmup.min(MOST_TRIAL_SWEEPS) {
+            return;
+        }
         for index in 0..self.predictor.group_effects.len() {
             let effects = &mut self.predictor.group_effects[index];
             self.workspace.sum_into_groups(effects);
-            effects.update(steps, random);
+            effects.update(random);
             self.workspace.spread_from_groups(effects);
             self.predictor.recentre(index, random);
         }
@@ -182,16 +221,14 @@ impl<'a> Chain<'a> {
 
     /// The chance of splitting on each variable (Linero 2018).
     fn update_variable_weights(&mut self, random: &mut Stream) {
-        if self.learns_weights() {
+        if self.sampler.sparse && !self.explores() {
             self.predictor.ensemble.update_variable_weights(random);
         }
     }
 
     /// Sparsity waits until the trees have had the chance to find every variable.
-    fn learns_weights(&self) -> bool {
-        self.sampler.sparse
-            && self.sweep as f64
-                >= crate::tuning::knob("SPARSE", 0.5) * self.sampler.schedule.warmup as f64
+    fn explores(&self) -> bool {
+        2 * self.sweep < self.sampler.schedule.warmup
     }
 
     /// Sequential BART (Xu et al. 2016), with the latents integrated out and then drawn afresh.

@@ -10,10 +10,7 @@ use crate::layout::{Block, Cohort, Counts, Grouping, Layout, Outcome, Piece, Tim
 use crate::link::Link;
 use crate::simd::Word;
 use crate::trees::Domain;
-
-/// Rows to a block: small enough for the second-resolution cache and to share among threads. Sums are
-/// combined block by block, so draws do not depend on the number of threads.
-const BLOCK_ROWS: usize = 1 << 16;
+use crate::tuning::BLOCK_ROWS;
 
 #[derive(Clone)]
 pub struct TrainingBlock {

@@ -124,6 +124,27 @@ impl Rows<'_> {
         }
     }
 
+    /// Under cloglog, the log likelihood plus the sum of the values.
+    pub fn event_terms(&self) -> f64 {
+        let mut total = 0.0;
+        for (event, &row) in self.data.event_rows.iter().enumerate() {
+            let (value, exposure) = (
+                flat(self.values)[row as usize],
+                flat(&self.data.event_exposure)[event],
+            );
+            total += f64::from(match self.link {
+                Link::Cloglog { tick } => {
+                    let rate = ratio(value, flat(self.latents)[event]) + f32::MIN_POSITIVE;
+                    value + self.link.log_likelihood(ln(rate), exposure / tick, 1.0)
+                }
+                _ => {
+                    self.data.event_counts[event] as f32 * ln(value / exposure + f32::MIN_POSITIVE)
+                }
+            });
+        }
+        total
+    }
+
     /// The cumulative intensity of all rows together.
     pub fn expected_events(&self) -> f64 {
         let TrainingBlock {

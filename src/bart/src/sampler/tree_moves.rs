@@ -12,18 +12,7 @@ use super::workspace::Workspace;
 use crate::ensemble::Ensemble;
 use crate::layout::Resolution;
 use crate::table::{MOST_CELLS, TablePlan};
-use crate::tuning::knob;
-
-/// A table's cells are at most this many times the root of the resolution's units.
-const CELLS_BY_ROOT: f64 = 5.0;
-/// A table's moves together cost as much as this many direct ones.
-const PASSES_WORTH: f64 = 18.0;
-/// Variables that are drawn for a table. Those that do not fit are passed over.
-const CANDIDATES: usize = 6;
-/// The cost of a move beside its pass over the data, as the units that the pass would cover.
-const MOVE_UNITS: f64 = 4000.0;
-/// Intercepts and scales cost about half a sweep, so on a table they wait for this many sweeps' visits.
-const SWEEPS_BETWEEN_SCALES: usize = 4;
+use crate::tuning::*;
 
 pub struct TreeMoves<'a, 'design> {
     pub ensemble: &'a mut Ensemble,
@@ -31,7 +20,8 @@ pub struct TreeMoves<'a, 'design> {
     pub random: &'a mut Stream,
     pub monitor: &'a Monitor,
     pub tables: Option<Tables>,
-    pub learns_weights: bool,
+    /// Whether this is early in warm-up.
+    pub explores: bool,
 }
 
 impl TreeMoves<'_, '_> {
@@ -50,7 +40,7 @@ impl TreeMoves<'_, '_> {
         let (least_length, least_tables) = self.effort_to_explore(resolution);
         // Direct moves get rarer as they get dearer, but they alone can reach every tree.
         let length = ((enough + 1) as f64 / (units + 1) as f64)
-            .powf(knob("DIRECT", 0.75))
+            .powf(DIRECT_MOVES_DECAY)
             .max(least_length);
         self.ensemble
             .sweep_over(trees, length, self.workspace, self.random, self.monitor)?;
@@ -65,11 +55,9 @@ impl TreeMoves<'_, '_> {
         let (Ok(own), Ok(any)) = (WeightedIndex::new(own), WeightedIndex::new(weights)) else {
             return Ok(());
         };
-        // Segments have their turn several times a sweep.
-        let rate = if resolution == Resolution::Rows {
-            knob("RATE", 6.0)
-        } else {
-            1.8
+        let rate = match resolution {
+            Resolution::Rows => TABLES_OF_ROWS,
+            Resolution::Segments => TABLES_OF_SEGMENTS,
         };
         let tables = (rate * own.total_weight()).max(least_tables);
         for _ in 0..(tables + self.random.random::<f64>()) as usize {
@@ -87,15 +75,18 @@ impl TreeMoves<'_, '_> {
         let on_rows = &self.workspace.design().on_rows;
         let row_variables = on_rows.iter().filter(|&&on_rows| on_rows).count() as f64;
         match resolution {
-            _ if self.learns_weights => (0.0, 0.0),
-            Resolution::Rows => (0.0, (row_variables / 10.0).min(4.0)),
-            Resolution::Segments => ((on_rows.len() as f64 / 800.0).min(1.0), 0.0),
+            _ if !self.explores => (0.0, 0.0),
+            Resolution::Rows => (
+                0.0,
+                (row_variables / ROW_VARIABLES_A_TABLE).min(MOST_EXPLORING_TABLES),
+            ),
+            Resolution::Segments => ((on_rows.len() as f64 / VARIABLES_A_PASS).min(1.0), 0.0),
         }
     }
 
     fn move_on_a_table(&mut self, wanted: [usize; CANDIDATES], units: f64) -> Result<()> {
         let (ensemble, workspace) = (&mut *self.ensemble, &mut *self.workspace);
-        let most_cells = ((knob("CELLS", CELLS_BY_ROOT) * units.sqrt()) as usize).min(MOST_CELLS);
+        let most_cells = ((CELLS_BY_ROOT * units.sqrt()) as usize).min(MOST_CELLS);
         let plan = TablePlan::choose(
             wanted.into_iter(),
             (&ensemble.trees, &workspace.design().domains),
@@ -109,8 +100,8 @@ impl TreeMoves<'_, '_> {
             .free_variables()
             .map(|free| ensemble.variable_weights()[free])
             .sum();
-        let cost = (handled + 0.15) * (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
-        let moves = knob("WORTH", PASSES_WORTH) * units / cost;
+        let cost = (handled + REFUSAL_COST) * (2.0 * table.filled_cells() as f64 + MOVE_UNITS);
+        let moves = PASSES_WORTH * units / cost;
         let covered = plan.trees.len().max(1);
         let scales_every = SWEEPS_BETWEEN_SCALES * ensemble.trees.len() / covered;
         for pass in 1..=(moves / covered as f64).ceil() as usize {

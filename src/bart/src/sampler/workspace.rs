@@ -221,6 +221,21 @@ impl<'a> Workspace<'a> {
         });
     }
 
+    /// Of the events, with the frailties integrated out.
+    pub fn log_likelihood(&mut self, frailty: &mut GroupEffects) -> f64 {
+        self.sum_rows_into_segments();
+        self.sum_into_groups(frailty);
+        self.resolution = Resolution::Rows;
+        let (link, blocks) = (
+            self.design.link,
+            self.design.blocks.iter().zip(&mut self.blocks),
+        );
+        let of_events: f64 = blocks
+            .map(|(data, state)| state.rows(data, link).0.event_terms())
+            .sum();
+        of_events + frailty.integrated_out()
+    }
+
     pub fn expected_events(&mut self) -> f64 {
         let link = self.design.link;
         self.for_each_block(|data, state| {

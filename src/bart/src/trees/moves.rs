@@ -5,13 +5,7 @@ use recurtrees_core::{MISSING, Rule, Stream};
 
 use super::tree::{MAX_LEAVES, Node};
 use super::{Ancestors, Tree, TreePrior};
-
-/// Nudges take the rest.
-const GROW: f64 = 0.25;
-const PRUNE: f64 = 0.25;
-const CHANGE: f64 = 0.25;
-/// A nudge moves a cut by up to 2^k bins, with k below this.
-const NUDGE_SCALES: u32 = 5;
+use crate::tuning::{CHANGE, GROW, NUDGE_SCALES, PRUNE};
 
 /// A change at and below `node`.
 #[derive(Clone, Copy)]

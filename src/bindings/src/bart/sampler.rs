@@ -109,6 +109,7 @@ type Vector<'py, T> = Bound<'py, PyArray1<T>>;
 /// The fields of `recurtrees.bart.chains.Chain`.
 #[derive(IntoPyObject)]
 pub(super) struct Advance<'py> {
+    sweep: usize,
     state: Vec<u8>,
     rules: Vector<'py, u32>,
     values: Vector<'py, f32>,
@@ -161,6 +162,7 @@ pub(super) fn advance_chains<'py>(
         bart::advance(legs, at_once, monitor)
     })?;
     let convert = |(state, drawn): (ChainState, Drawn)| Advance {
+        sweep: state.sweep,
         state: state.to_bytes(),
         rules: drawn.trees.rules.into_pyarray(py),
         values: drawn.trees.values.into_pyarray(py),
