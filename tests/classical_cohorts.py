@@ -29,7 +29,7 @@ def with_gaps(seed, count, tied=True, deaths=True):
             time = stop + length() * (random.random() < 0.2)
     names = ["id", "start", "stop", "event", "death", "x", "arm", "z"]
     frame = pl.DataFrame(rows, names, orient="row")
-    return quietly(rt.from_intervals, frame, death="death", covariates=names[5:])
+    return quietly(rt.from_intervals, frame, death="death", covariates=names[5:], counts=True)
 
 
 def with_stays(seed, count, wait, stay=0.0, mortality=None, censor=(5, 15), tick=None):

@@ -33,7 +33,7 @@ def extreme_cohorts(draw):
     schema = dict.fromkeys(["id", "start", "stop", "event", "death"]) | {"x": float, "arm": str}
     names = draw(st.sampled_from([[], ["x"], ["arm"], ["x", "arm"]]))
     frame = pl.DataFrame(rows, schema, orient="row")
-    return quietly(rt.from_intervals, frame, death="death", covariates=names)
+    return quietly(rt.from_intervals, frame, death="death", covariates=names, counts=True)
 
 
 def check(function, *args, **named):

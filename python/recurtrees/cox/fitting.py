@@ -1,19 +1,26 @@
 """`fit_cox`."""
 
-import polars as pl
+from collections.abc import Sequence
+from functools import partial
 
-from recurtrees._base.arguments import number_between, one_of, whole_number
+from recurtrees._base.arguments import is_number, number_between, one_of, whole_number
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import job
-from recurtrees.cox.estimate import estimate
-from recurtrees.cox.layout import MODELS, Layout, time_at_risk
+from recurtrees._runtime.execution import Execution
+from recurtrees.cox.deferred import Deferred
+from recurtrees.cox.estimate import Method, solve
+from recurtrees.cox.formulation import MODELS, Formulation
+from recurtrees.cox.landmarks import learn_forecaster
 from recurtrees.cox.model import CoxFit
-from recurtrees.cox.process import learn_process
+from recurtrees.cox.outcomes import OUTCOMES, SINGLE_OUTCOMES, with_outcome
+from recurtrees.cox.problem import Problem
+from recurtrees.cox.process import Specification, is_on_grid, learn_process
 from recurtrees.cox.smoothing import stratum_spans
+from recurtrees.cox.strata import Strata
 from recurtrees.data.event_data import EventData
-from recurtrees.data.read.coerce import require_event_data
+from recurtrees.data.read.coerce import training_data
 from recurtrees.features.count_formulas import CountFormulas
-from recurtrees.features.design import learn_terms
+from recurtrees.features.design import MISSING, learn_terms, refuse_missing, require_few_terms
+from recurtrees.features.training import TrainingSummary
 
 
 def fit_cox(
@@ -21,60 +28,72 @@ def fit_cox(
     model: str = "ag",
     max_strata: int | None = None,
     *,
+    strata: str | Sequence[str] | None = None,
+    outcome: str = "events",
     missing: str = "error",
     ridge: float = 0.0,
     threads: int | None = None,
     progress: bool = True,
 ) -> CoxFit:
-    """A Cox model with Efron ties and errors clustered by subject.
+    """A Cox model of the events in `data`, with errors clustered by subject.
 
-    `model` is "ag", "pwp_total", "pwp_gap" or "wlw". With `max_strata` the PWP models pool the
-    higher counts in the last stratum, and "wlw" drops later events. `missing="indicator"` fills
-    missing values with the median or commonest level, and gives them a term. `ridge` is the
-    precision of a Normal prior on each coefficient, per standard deviation of its term.
+    `model` is "ag" (the proportional rates model of Lin, Wei, Yang and Ying), "pwp_total",
+    "pwp_gap", "wlw", or "ghosh_lin" for the mean count when subjects die. With `max_strata` the PWP
+    models pool the higher counts in the last stratum, and "wlw" drops later events.
+
+    `strata` names the covariates or columns of the subjects table whose values each get their own
+    baseline. `outcome` is "events", "composite" (death counts as an event too), "first_event",
+    "first_composite" or "death". `missing="indicator"` fills missing values with the median or
+    commonest level, and gives them a term. `ridge` is the precision of a Normal prior on each
+    coefficient, per standard deviation of its term. `threads` does not change the result, and
+    `progress` shows a bar.
     """
-    require_event_data(data)
+    given, execution = training_data(data), Execution(threads, progress)
     one_of("model", model, MODELS)
-    one_of("missing", missing, ("error", "indicator"))
+    one_of("missing", missing, MISSING)
+    if one_of("outcome", outcome, OUTCOMES) in SINGLE_OUTCOMES and model != "ag":
+        raise DataError(
+            f"The outcome {outcome!r} happens once, and the model {model!r} is for events that "
+            "recur. Leave `model` out for the ordinary Cox model."
+        )
     if max_strata is not None:
         max_strata = whole_number("max_strata", max_strata, 1, 2**31)
-    ridge = 0.0 if ridge == 0 else number_between("ridge", ridge, 0, 1e12)
+    ridge = 0.0 if is_number(ridge) and ridge == 0 else number_between("ridge", ridge, 0, 1e12)
+    groups = Strata.of(given, strata)
+    require_few_terms(given, groups.names)
+    data = with_outcome(groups.attached(given), outcome)
     events = int(data.spells["event"].to_numpy().sum())
     if not events:
-        raise DataError("The data has no events, so there is no Cox model to fit.")
+        lacking = "deaths" if outcome == "death" else "events"
+        raise DataError(f"The data has no {lacking}, so there is no Cox model to fit.")
 
-    layout = Layout.of(data, model, max_strata)
-    table, values = time_at_risk(data)
+    formulation = Formulation.of(data, model, max_strata)
+    problem = Problem.of(data, formulation, groups)
+    values = problem.values.drop(groups.names)
     if missing == "error":
-        _refuse_missing(data, table, values)
-    terms, rows = learn_terms(values), layout.arrange(table)
-    with job(threads, progress, label="Fitting") as running:
-        x = terms.design(values)
-        fitted = estimate(
-            table, rows, x, terms.names, running, ridge=ridge, robust_baseline=model == "ag"
-        )
-        del x
-        process = learn_process(data, layout, terms, fitted, ridge, running)
+        refuse_missing(values, data.subjects["id"].gather(problem.subject))
+    terms, rows = learn_terms(values), problem.rows
+    recurs = outcome not in SINGLE_OUTCOMES
+    on_grid = recurs and formulation.has_intensity and is_on_grid(rows)
+    method = Method(ridge, robust_baseline=model == "ag", on_grid=on_grid)
+    with execution.job(label="Fitting") as running:
+        solution = solve(rows, problem.design(terms), method, running)
+        specification = Specification(formulation, terms, groups, method, recurs)
+        process = learn_process(data, specification, solution, running)
+    forecaster = partial(learn_forecaster, data.without_source(), terms, groups, ridge)
     return CoxFit(
-        layout=layout,
+        formulation=formulation,
         terms=terms,
         count_formulas=CountFormulas.of(data),
-        estimate=fitted,
+        estimate=solution.estimate.with_floored_errors() if ridge else solution.estimate,
         process=process,
         stratum_spans=stratum_spans(rows),
         ridge=ridge,
         subjects=data.subjects.height,
         events=int(rows.events.sum()),
         dropped_events=events - int(rows.events.sum()),
+        strata=groups,
+        outcome=outcome,
+        forecaster=Deferred(forecaster) if outcome == "events" else None,
+        training=TrainingSummary.of(given),
     )
-
-
-def _refuse_missing(data: EventData, table: pl.DataFrame, values: pl.DataFrame) -> None:
-    if incomplete := [column.name for column in values if column.has_nulls()]:
-        subjects = table["subject"].filter(values[incomplete[0]].is_null()[table["pattern"]])
-        ids = data.subjects["id"].gather(subjects.unique(maintain_order=True).head(3)).to_list()
-        raise DataError(
-            f"A Cox model needs complete covariates, but {incomplete} have missing values (the "
-            f'first for ids such as {ids}). Fill them, or pass `missing="indicator"` to give them '
-            "a term of their own."
-        )

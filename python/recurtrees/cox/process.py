@@ -1,14 +1,19 @@
 """What expected counts need: events and death given the covariates at entry, and stays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from recurtrees._base.arrays import Floats
-from recurtrees._base.sorted_keys import run_ends, run_starts
+from recurtrees._base.sorted_keys import run_starts
 from recurtrees._runtime.execution import Job
-from recurtrees.cox.estimate import Estimate, Hazard, estimate
-from recurtrees.cox.layout import Layout, time_at_risk
+from recurtrees.cox.estimate import Design, Hazard, Method, Solution, solve
+from recurtrees.cox.formulation import Formulation, Rows
+from recurtrees.cox.outcomes import ends_in_death
+from recurtrees.cox.problem import Problem
+from recurtrees.cox.strata import Strata
 from recurtrees.data.cohort import entry_values
 from recurtrees.data.event_data import EventData
 from recurtrees.data.formulas import refresh_formulas
@@ -21,6 +26,16 @@ DEATH_RIDGE = 4.0
 # Slight, but a condition that nobody has at entry still gets a coefficient: zero.
 ENTRY_RIDGE = 1.0
 STAY_QUANTILES = 2000
+# Events lie on a grid if this many share a time on average, and the times are not too many.
+GRID_TIES, MOST_GRID_TIMES = 2, 50_000
+
+
+class Specification(NamedTuple):
+    formulation: Formulation
+    terms: Terms
+    strata: Strata
+    method: Method
+    recurs: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,58 +53,81 @@ class Process:
     event_stays: Floats
     horizon: float
     tolerance: float
+    jumps: str = "count"
+    """What a relative risk times a jump of `events` is: a mean "count", or on a grid the "chance"
+    or the "hazard" of the one event that a time can hold."""
+
+    def of_stratum(self, stratum: int, strata: int) -> "Process":
+        events, deaths = (hazard.part(stratum, strata) for hazard in (self.events, self.deaths))
+        return replace(self, events=events, deaths=deaths)
+
+
+def is_on_grid(rows: Rows) -> bool:
+    """Whether many subjects have their events at the same times, and none has two at once."""
+    if rows.events.max(initial=0) != 1:
+        return False
+    times = pl.Series(rows.stop[rows.events > 0])
+    return times.n_unique() <= min(len(times) / GRID_TIES, MOST_GRID_TIMES)
 
 
 def learn_process(
-    data: EventData, layout: Layout, terms: Terms, events: Estimate, ridge: float, running: Job
+    data: EventData, specification: Specification, events: Solution, running: Job
 ) -> Process:
+    formulation, terms, strata, method, recurs = specification
     if any(x.changes.height and x.formula is None for x in data.covariates.values()):
         # Risk that comes with later diagnoses would be lost by freezing the fitted model's input.
-        table, values = time_at_risk(refresh_formulas(data.at_entry()))
-        rows, x, ridge = layout.arrange(table), terms.design(values), max(ridge, ENTRY_RIDGE)
-        events = estimate(table, rows, x, terms.names, running, ridge=ridge)
+        problem = Problem.of(refresh_formulas(data.at_entry()), formulation, strata)
+        refit = Method(max(method.ridge, ENTRY_RIDGE), on_grid=method.on_grid)
+        events = solve(problem.rows, problem.design(terms), refit, running)
+    # An outcome that happens once is the first event of the marginal model.
+    model = formulation.model if recurs else "wlw"
     has_formulas = any(x.formula is not None for x in data.covariates.values())
-    follows_count = layout.model.startswith("pwp") or (layout.model == "ag" and has_formulas)
-    deaths, coefficients = _death_model(data, layout, terms, follows_count, running)
-    has_stays = not data.spells["at_risk"].all()
+    follows_count = model.startswith("pwp") or (model == "ag" and has_formulas)
+    deaths, coefficients = _death_model(data, specification, follows_count, running)
+    has_stays = model != "ghosh_lin" and not data.spells["at_risk"].all()
     return Process(
-        layout.model,
+        model,
         follows_count or has_stays,
-        events.hazard,
-        events.coefficients,
+        events.grouped or events.estimate.hazard,
+        events.estimate.coefficients,
         deaths,
         coefficients[: len(terms.scale)],
         float(coefficients[len(terms.scale) :].sum()),
         *(_stays(data) if has_stays else (np.zeros(1), np.zeros(1))),
         float(data.times_of(None).max()),
-        layout.tolerance,
+        formulation.tolerance,
+        "hazard" if events.grouped else "chance" if method.on_grid else "count",
     )
 
 
 def _death_model(
-    data: EventData, layout: Layout, terms: Terms, follows_count: bool, running: Job
+    data: EventData, specification: Specification, follows_count: bool, running: Job
 ) -> tuple[Hazard, Floats]:
     """A Cox model on the covariates at entry, over all observed time."""
-    if not data.has_deaths:
-        never = Hazard(np.array([0, 1], np.uint32), np.array([-np.inf]), np.zeros(1))
+    formulation, terms, strata = specification[:3]
+    # The Ghosh-Lin mean allows for death already.
+    if not data.has_deaths or formulation.model == "ghosh_lin":
+        slots = np.arange(strata.size + 1, dtype=np.uint32)
+        never = Hazard(slots, np.full(strata.size, -np.inf), np.zeros(strata.size))
         return never, np.zeros(len(terms.scale))
-    table = with_history(data.spells).with_columns(pattern="subject")
-    subject = table["subject"].to_numpy()
-    died = data.subjects["death"].to_numpy()[subject] & run_ends(run_starts(subject))
-    x, names = terms.design(entry_values(data)), terms.names
+    table, values = with_history(data.spells).with_columns(pattern="subject"), entry_values(data)
+    died = ends_in_death(data, table["subject"])
+    design = Design(terms.design(values), np.arange(values.height, dtype=np.uint32), terms.names)
     if follows_count:
-        prior = table["prior_events"].to_numpy()
+        subject, prior = table["subject"].to_numpy(), table["prior_events"].to_numpy()
         new = run_starts(subject, prior)
         table = table.with_columns(pattern=new.cumsum(dtype=np.uint32) - 1)
-        x, names = np.pad(x, ((0, 0), (0, 1))).take(subject[new], axis=0), [*names, "events"]
+        x = np.pad(design.x, ((0, 0), (0, 1))).take(subject[new], axis=0)
         x[:, -1] = np.log1p(prior[new])
-    if layout.model == "wlw":
-        row, stratum, reached = layout.marginal_copies(table)
-        rows = layout.copied(table, row, stratum, died[row] * (1 - reached))
+        design = Design(x, subject[new], [*terms.names, "events"])
+    if formulation.model == "wlw":
+        row, stratum, reached = formulation.marginal_copies(table)
+        rows = formulation.copied(table, row, stratum, died[row] * (1 - reached))
     else:
-        rows = Layout("ag", 1, 0).in_total_time(table)._replace(events=died.astype(np.uint32))
-    fit = estimate(table, rows, x, names, running, ridge=DEATH_RIDGE, hazard="efron")
-    return fit.hazard, fit.coefficients
+        rows = Rows.plain(table)._replace(events=died.astype(np.uint32))
+    rows = rows.within(strata.numbers(values)[design.subject], strata.size)
+    solution = solve(rows, design, Method(DEATH_RIDGE), running)
+    return solution.efron, solution.estimate.coefficients
 
 
 def _stays(data: EventData) -> tuple[Floats, Floats]:

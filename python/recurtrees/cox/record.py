@@ -1,17 +1,38 @@
 """The saved keys of a Cox fit."""
 
+from recurtrees.cox.deferred import DeferredCodec
 from recurtrees.cox.estimate import Estimate, Hazard
-from recurtrees.cox.layout import Layout
+from recurtrees.cox.formulation import Formulation
+from recurtrees.cox.landmarks import Forecaster, LandmarkModel
 from recurtrees.cox.model import CoxFit
 from recurtrees.cox.process import Process
-from recurtrees.features.record import COUNT_FORMULAS, TERMS
+from recurtrees.cox.smoothing import Piecewise
+from recurtrees.cox.strata import Strata
+from recurtrees.features.design_record import TERMS
+from recurtrees.features.record import COUNT_FORMULAS, STAY_LENGTHS, WINDOWS
+from recurtrees.features.training_record import TRAINING
 from recurtrees.storage.schema import Schema
 
 HAZARD = Schema(Hazard, "strata time cumulative")
+LANDMARK_MODEL = Schema(
+    LandmarkModel,
+    "score_coefficients score_range coefficients most",
+    baseline=Schema(Piecewise, "first end start level rate"),
+)
+FORECASTER = Schema(
+    Forecaster,
+    "tick",
+    windows=WINDOWS,
+    stays=STAY_LENGTHS,
+    events=LANDMARK_MODEL,
+    first_event=LANDMARK_MODEL,
+    death=LANDMARK_MODEL,
+)
 COX = Schema(
     CoxFit,
-    "stratum_spans ridge subjects events dropped_events",
-    layout=Schema(Layout, "model strata decimals"),
+    "stratum_spans ridge subjects events dropped_events outcome",
+    {"layout": "formulation"},
+    layout=Schema(Formulation, "model strata decimals"),
     terms=TERMS,
     count_formulas=COUNT_FORMULAS,
     estimate=Schema(
@@ -23,8 +44,11 @@ COX = Schema(
     process=Schema(
         Process,
         "model feedback event_coefficients death_coefficients death_by_count entry_stays "
-        "event_stays horizon tolerance",
+        "event_stays horizon tolerance jumps",
         events=HAZARD,
         deaths=HAZARD,
     ),
+    strata=Schema(Strata, "values"),
+    forecaster=DeferredCodec(FORECASTER),
+    training=TRAINING,
 )

@@ -26,4 +26,14 @@ def subject_groups(data: EventData, name: str, argument: str) -> tuple[pl.Series
         nulls_equal=True,
         maintain_order="left",
     )
-    return labels, places["index"].to_numpy()
+    return _as_given(data, labels), places["index"].to_numpy()
+
+
+def _as_given(data: EventData, labels: pl.Series) -> pl.Series:
+    """A covariate holds any number as a float. Its labels go back to the user's integers."""
+    schema = pl.Schema() if data.source is None else data.source.table.collect_schema()
+    dtype = schema.get(labels.name, pl.Int64())
+    if not (labels.dtype.is_float() and dtype.is_integer()):
+        return labels
+    integers = labels.cast(dtype, strict=False)
+    return integers if integers.cast(labels.dtype).equals(labels) else labels

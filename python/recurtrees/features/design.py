@@ -1,15 +1,18 @@
 """Covariates as standardised columns of a design matrix."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arrays import Floats
+from recurtrees._base.arrays import Flags, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
+from recurtrees._tables.frames import examples
+from recurtrees.data.cohort import Cohort
 from recurtrees.features.levels import (
+    NAMED_COVARIATES,
     Unseen,
     as_trained,
     levels_of,
@@ -18,6 +21,7 @@ from recurtrees.features.levels import (
 )
 
 MAX_TERMS = 1000
+MISSING = ("error", "indicator")
 SLICE_VALUES = 2_000_000
 
 
@@ -70,6 +74,12 @@ class Terms:
         """Each term's covariate."""
         return [coding.name for coding in self.codings for _ in coding.terms]
 
+    def only(self, names: Collection[str]) -> tuple["Terms", Flags]:
+        """The terms of these covariates, and which they are."""
+        own = np.array([variable in names for variable in self.variables], np.bool_)
+        codings = tuple(coding for coding in self.codings if coding.name in names)
+        return Terms(codings, self.centre[own], self.scale[own]), own
+
     def design(self, rows: pl.DataFrame) -> Floats:
         """Row-major, for covariates matched by name."""
         if not self.codings:
@@ -99,19 +109,57 @@ class Terms:
         )
 
 
+def require_few_terms(data: Cohort, exempt: Collection[str] = ()) -> None:
+    """From the covariates' values alone, before they are spread over the rows of a model."""
+    counts = {
+        name: max(len(levels_of(x.all_values()) or ()) - 1, 1) if x.initial.dtype == pl.Enum else 1
+        for name, x in data.covariates.items()
+        if name not in exempt
+    }
+    _refuse_too_many(counts)
+
+
+def _refuse_too_many(terms: dict[str, int]) -> None:
+    if (count := sum(terms.values())) > MAX_TERMS:
+        widest = max(terms, key=terms.__getitem__)
+        raise DataError(
+            f"The covariates make {count:,} terms and the limit is {MAX_TERMS:,}; {widest!r} "
+            f"makes {terms[widest]:,}. Use fewer covariates, or group rare levels."
+        )
+
+
+def require_fixed(data: Cohort, model: str) -> None:
+    """`model` begins a sentence."""
+    if changing := [name for name, x in data.covariates.items() if x.changes.height]:
+        raise DataError(
+            f"{model} takes covariates that are fixed at entry, but "
+            f"{_some(changing)} change. Pass `data.at_entry()`, or drop them."
+        )
+
+
+def refuse_missing(rows: pl.DataFrame, ids: pl.Series) -> None:
+    """`ids` are those of the rows."""
+    if incomplete := [column.name for column in rows if column.has_nulls()]:
+        subjects = ids.filter(rows[incomplete[0]].is_null())
+        raise DataError(
+            f"The model needs complete covariates, but {_some(incomplete)} have "
+            f"missing values (the first for ids {examples(subjects)}). Fill them, or pass "
+            '`missing="indicator"` to give them a term of their own.'
+        )
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - NAMED_COVARIATES
+    return str(names[:NAMED_COVARIATES]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def learn_terms(rows: pl.DataFrame) -> Terms:
     codings, flagged = [], set()
     for values in rows:
         absent = np.packbits(values.is_null().to_numpy()).tobytes() if values.has_nulls() else None
         codings.append(_coding(values, flags_missing=absent is not None and absent not in flagged))
         flagged.add(absent)
-    count = sum(len(coding.terms) for coding in codings)
-    if count > MAX_TERMS:
-        widest = max(codings, key=lambda coding: len(coding.terms))
-        raise DataError(
-            f"The covariates make {count:,} terms and the limit is {MAX_TERMS:,}; {widest.name!r} "
-            f"makes {len(widest.terms):,}. Use fewer covariates, or group rare levels."
-        )
+    _refuse_too_many({coding.name: len(coding.terms) for coding in codings})
     moments = np.array([_moments(column) for column in _columns(tuple(codings), rows)])
     centre, scale = moments.reshape(-1, 2).T.copy()
     return Terms(tuple(codings), centre, scale)

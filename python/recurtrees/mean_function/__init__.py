@@ -1,1 +1,1 @@
-"""Mean cumulative functions."""
+"""The mean count of events: its curve, comparisons between groups, and a regression of it."""

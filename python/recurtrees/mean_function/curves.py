@@ -1,53 +1,112 @@
 """The mean cumulative count of events, and tests between groups."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from recurtrees import _native
-from recurtrees._base.arguments import one_of
-from recurtrees._base.arrays import Indices, SpellArrays
+from recurtrees._base.arguments import Times, one_of, sorted_times
+from recurtrees._base.arrays import Floats, Indices, SpellArrays
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import job
+from recurtrees._runtime import memory
+from recurtrees._runtime.execution import Execution
 from recurtrees._stats.normal import log_interval, p_values
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
+from recurtrees.data.groups import subject_groups
 from recurtrees.data.read.coerce import require_event_data
 
 MAX_TESTED_GROUPS = 100
 _COLUMNS = ("time", "at_risk", "events", "mean", "se", "lower", "upper")
 
 
+class Groups(NamedTuple):
+    spells: SpellArrays
+    of_subject: Indices
+    size: int
+
+    @staticmethod
+    def of(spells: SpellArrays, groups: Indices | None = None) -> "Groups":
+        groups = np.zeros(len(spells.death), np.uint32) if groups is None else groups
+        return Groups(spells, groups, int(groups.max()) + 1)
+
+    def follow_up(self) -> tuple[Floats, Floats, Floats]:
+        """Each group's first entry, its last exit, and the time up to which its mean is known.
+
+        That is for ever if all who were left at the end died then.
+        """
+        spells, group = self.spells, self.of_subject
+        entries, exits = spells.start[spells.offsets[:-1]], spells.stop[spells.offsets[1:] - 1]
+        first, last = np.full(self.size, np.inf), np.zeros(self.size)
+        np.minimum.at(first, group, entries)
+        np.maximum.at(last, group, exits)
+        survivors = np.bincount(group, (exits == last[group]) & ~spells.death, self.size)
+        return first, last, np.where(survivors > 0, last, np.inf)
+
+
+class TestForm(NamedTuple):
+    robust: bool
+    pooled: bool
+    uncensored: bool
+
+
 def mcf(
     data: EventData,
     by: str | None = None,
+    times: Times | None = None,
     *,
     level: float = 0.95,
     variance: str = "robust",
     deaths: str = "terminal",
     threads: int | None = None,
 ) -> pl.DataFrame:
-    """[by], time, at_risk, events, mean, se, lower, upper: a row for each event time.
+    """[by], time, at_risk, events, mean, se, lower, upper: the mean count of events in `data`.
 
-    The mean is Nelson and Aalen's, or Ghosh and Lin's when the data has deaths, unless
-    `deaths="censor"`. `variance` is "robust" or "poisson". Nulls in `by` form a group.
+    There is a row for each event time, or for each of `times`, and `events` are those since the row
+    before. After a group's follow-up has ended its mean is null. The mean is Nelson and Aalen's, or
+    Ghosh and Lin's when the data has deaths, unless `deaths="censor"`. `variance` is "robust" or
+    "poisson", and `level` is that of the interval. Nulls in `by` form a group. `threads` does not
+    change the result.
     """
     interval = log_interval(level)
     spells = _spells(data, deaths, one_of("variance", variance, ("robust", "poisson")))
-    if by is None:
-        curves = mean_curves(spells, threads=threads)
-    else:
-        labels, groups = subject_groups(data, by, "by")
-        if by in _COLUMNS:
-            raise DataError(
-                f"`by` cannot be {by!r}, which names a column of the result. Rename it."
-            )
-        curves = mean_curves(spells, groups, threads)
+    labels, of_subject = (None, None) if by is None else subject_groups(data, by, "by")
+    if by in _COLUMNS:
+        raise DataError(f"`by` cannot be {by!r}, which names a column of the result. Rename it.")
+    groups = Groups.of(spells, of_subject)
+    asked = np.empty(0) if times is None else sorted_times(times)
+    memory.require(
+        300 * groups.size * len(asked),
+        f"A table of {groups.size:,} groups at {len(asked):,} times",
+        "Ask for fewer times.",
+    )
+    snapped = data.snapped(asked) if len(asked) else asked
+    curves = _curves(groups, snapped, Execution(threads))
     if variance == "poisson":
-        rises = pl.col("events") / pl.col("at_risk").cast(pl.Float64) ** 2
+        rises = pl.col("events") / pl.col("at_risk").clip(1).cast(pl.Float64) ** 2
         curves = curves.with_columns(se=rises.cum_sum().over("group").sqrt())
-    curves = curves.filter(pl.col("events") > 0).with_columns(**interval)
-    table = curves.select(_COLUMNS)
-    return table if by is None else table.insert_column(0, labels.gather(curves["group"]))
+    if times is None:
+        curves = curves.filter(pl.col("events") > 0)
+    else:
+        curves = _at_times(curves, asked, snapped, groups.follow_up()[2])
+    table = curves.with_columns(**interval).select(_COLUMNS)
+    return table if labels is None else table.insert_column(0, labels.gather(curves["group"]))
+
+
+def _at_times(
+    curves: pl.DataFrame, asked: Floats, snapped: Floats, known_until: Floats
+) -> pl.DataFrame:
+    events = pl.col("events")
+    curves = curves.with_columns(events.cum_sum().over("group"))
+    times = pl.DataFrame({"time": snapped, "asked": asked})
+    curves = curves.join(times, "time", maintain_order="left_right")
+    is_known = curves["time"] <= known_until[curves["group"].to_numpy()]
+    return curves.with_columns(
+        pl.when(is_known).then(pl.col("mean", "se")),
+        events - events.shift(fill_value=0).over("group"),
+        time="asked",
+    )
 
 
 def mcf_test(
@@ -64,21 +123,16 @@ def mcf_test(
 
     The pseudo-score test, in Ghosh and Lin's form when the data has deaths. A positive statistic
     means more events in `group_a`. `variance` is "robust", "poisson", "robust_pooled" or
-    "poisson_pooled"; `weight` is "at_risk" or "uncensored".
+    "poisson_pooled"; `weight` is "at_risk" or "uncensored". `data`, `by`, `deaths` and `threads`
+    are as for `mcf`, and `progress` shows a bar.
     """
     one_of("variance", variance, ("robust", "poisson", "robust_pooled", "poisson_pooled"))
     uncensored = one_of("weight", weight, ("at_risk", "uncensored")) == "uncensored"
-    spells = _spells(data, deaths, variance)
-    labels, groups = subject_groups(data, by, "by")
-    count = len(labels)
-    if not 2 <= count <= MAX_TESTED_GROUPS:
-        raise DataError(
-            f"The test needs 2 to {MAX_TESTED_GROUPS} groups, but {by!r} has {count:,}."
-        )
-    form = (variance.startswith("robust"), variance.endswith("pooled"), uncensored)
-    with job(threads, progress, count * (count - 1) // 2, "Testing") as running:
-        pairs = _native.mean_tests(spells, groups, count, form, running)
-    table = pl.DataFrame(pairs, ["group_a", "group_b", "statistic", "variance"], orient="row")
+    labels, groups = compared_groups(data, by, deaths, variance)
+    form = TestForm(variance.startswith("robust"), variance.endswith("pooled"), uncensored)
+    pairs = groups.size * (groups.size - 1) // 2
+    with Execution(threads, progress).job(pairs, "Testing") as running:
+        table = pl.DataFrame(_native.mean_tests(groups, form, running))
     squared, spread = pl.col("statistic") ** 2, pl.col("variance")
     table = table.with_columns(
         group_a=labels.gather(table["group_a"]),
@@ -93,36 +147,26 @@ def mean_curves(
     spells: SpellArrays, groups: Indices | None = None, threads: int | None = None
 ) -> pl.DataFrame:
     """group, time, at_risk, events, alive (just before), mean, se: at each event or death."""
-    if groups is None:
-        groups = np.zeros(len(spells.death), np.uint32)
-    with job(threads) as running:
-        table = _native.mean_functions(spells, groups, int(groups.max()) + 1, running)
-    names = ["group", "time", "at_risk", "events", "alive", "mean", "se"]
-    return pl.DataFrame(dict(zip(names, table.T, strict=True))).with_columns(
-        pl.col("group", "at_risk", "events").cast(pl.Int64), pl.col("se").sqrt()
-    )
+    return _curves(Groups.of(spells, groups), np.empty(0), Execution(threads))
 
 
-def subject_groups(data: EventData, name: str, argument: str) -> tuple[pl.Series, Indices]:
-    """A column's distinct values in order, with null last, and each subject's place among them."""
-    if not isinstance(name, str):
-        raise DataError(f"`{argument}` must be the name of one column, not {name!r}.")
-    values = data.subject_column(name)
-    if values.dtype.is_nested() or values.dtype in (pl.Object, pl.Null):
-        raise DataError(f"Column {name!r} is {values.dtype}, which cannot label groups.")
-    if values.dtype.is_float():
-        values = values.fill_nan(None)
-    elif values.dtype == pl.String:
-        values = values.str.strip_chars().replace("", None)
-    labels = values.unique().sort(nulls_last=True)
-    places = values.to_frame("label").join(
-        labels.to_frame("label").with_row_index(),
-        on="label",
-        how="left",
-        nulls_equal=True,
-        maintain_order="left",
-    )
-    return labels, places["index"].to_numpy()
+def _curves(groups: Groups, also: Floats, execution: Execution) -> pl.DataFrame:
+    with execution.job() as running:
+        table = pl.DataFrame(_native.mean_functions(groups, also, running))
+    counts = pl.col("group", "at_risk", "events").cast(pl.Int64)
+    return table.with_columns(counts, se=pl.col("variance").sqrt()).drop("variance")
+
+
+def compared_groups(
+    data: EventData, by: str, deaths: str, variance: str
+) -> tuple[pl.Series, Groups]:
+    spells = _spells(data, deaths, variance)
+    labels, groups = subject_groups(data, by, "by")
+    if not 2 <= len(labels) <= MAX_TESTED_GROUPS:
+        raise DataError(
+            f"A comparison needs 2 to {MAX_TESTED_GROUPS} groups, but {by!r} has {len(labels):,}."
+        )
+    return labels, Groups.of(spells, groups)
 
 
 def _spells(data: EventData, deaths: str, variance: str) -> SpellArrays:

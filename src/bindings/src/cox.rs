@@ -2,12 +2,10 @@
 
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1 as Array, PyReadonlyArray2 as Matrix};
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
-use recurtrees_classical::cox::{self, Recurrence};
+use recurtrees_classical::cox::{self, Jumps, Recurrence};
 
+use crate::classical::{FloatMatrix, Floats};
 use crate::job::Job;
-
-type Floats<'py> = Bound<'py, PyArray1<f64>>;
 
 #[derive(FromPyObject)]
 struct Rows<'py> {
@@ -17,6 +15,7 @@ struct Rows<'py> {
     start: Array<'py, f64>,
     stop: Array<'py, f64>,
     events: Array<'py, u32>,
+    died: Option<Array<'py, bool>>,
 }
 
 impl Rows<'_> {
@@ -28,6 +27,7 @@ impl Rows<'_> {
             start: self.start.as_slice()?,
             stop: self.stop.as_slice()?,
             events: self.events.as_slice()?,
+            died: self.died.as_ref().map(|died| died.as_slice()).transpose()?,
         })
     }
 }
@@ -64,6 +64,7 @@ struct Estimate<'py> {
 struct Process<'py> {
     model: String,
     feedback: bool,
+    jumps: String,
     events: Hazard<'py>,
     deaths: Hazard<'py>,
     entry_stays: Array<'py, f64>,
@@ -72,59 +73,144 @@ struct Process<'py> {
     tolerance: f64,
 }
 
+#[derive(FromPyObject)]
+struct Design<'py> {
+    x: Matrix<'py, f64>,
+    subject: Array<'py, u32>,
+    terms: Vec<String>,
+}
+
+impl Design<'_> {
+    fn view(&self) -> PyResult<cox::Design<'_>> {
+        Ok(cox::Design {
+            x: self.x.as_array(),
+            subject: self.subject.as_slice()?,
+            terms: &self.terms,
+        })
+    }
+}
+
+#[derive(FromPyObject)]
+struct Method {
+    ridge: f64,
+    robust_baseline: bool,
+    on_grid: bool,
+}
+
+#[derive(IntoPyObject)]
+struct CoxFit<'py> {
+    coefficients: Floats<'py>,
+    covariance: FloatMatrix<'py>,
+    robust_covariance: FloatMatrix<'py>,
+    null_log_likelihood: f64,
+    log_likelihood: f64,
+    strata: Bound<'py, PyArray1<u32>>,
+    time: Floats<'py>,
+    breslow: Floats<'py>,
+    efron: Floats<'py>,
+    grouped: Option<Floats<'py>>,
+    variance: Floats<'py>,
+    slope: FloatMatrix<'py>,
+    excess: Floats<'py>,
+    cross: FloatMatrix<'py>,
+}
+
 #[pyfunction]
 fn cox_fit<'py>(
     py: Python<'py>,
     rows: Rows<'_>,
-    design: (Matrix<'_, f64>, Array<'_, u32>, Vec<String>),
-    ridge: f64,
-    robust_baseline: bool,
+    design: Design<'_>,
+    method: Method,
     job: Job,
-) -> PyResult<Bound<'py, PyDict>> {
-    let rows = rows.view()?;
-    let design = cox::Design {
-        x: design.0.as_array(),
-        subject: design.1.as_slice()?,
-        terms: &design.2,
+) -> PyResult<CoxFit<'py>> {
+    let (rows, design) = (rows.view()?, design.view()?);
+    let method = cox::Method {
+        ridge: method.ridge,
+        robust_baseline: method.robust_baseline,
+        on_grid: method.on_grid,
     };
-    let fit = job.run(py, |monitor| {
-        cox::fit(rows, design, ridge, robust_baseline, monitor)
-    })?;
-    let result = PyDict::new(py);
-    result.set_item("coefficients", fit.coefficients.into_pyarray(py))?;
-    result.set_item("covariance", fit.covariance.into_pyarray(py))?;
-    result.set_item("robust_covariance", fit.robust_covariance.into_pyarray(py))?;
-    result.set_item("null_log_likelihood", fit.null_log_likelihood)?;
-    result.set_item("log_likelihood", fit.log_likelihood)?;
-    result.set_item("strata", fit.baseline.strata.into_pyarray(py))?;
-    result.set_item("time", fit.baseline.time.into_pyarray(py))?;
-    result.set_item("breslow", fit.baseline.breslow.into_pyarray(py))?;
-    result.set_item("efron", fit.baseline.efron.into_pyarray(py))?;
-    result.set_item("variance", fit.baseline.variance.into_pyarray(py))?;
-    result.set_item("slope", fit.baseline.slope.into_pyarray(py))?;
-    result.set_item("excess", fit.baseline.excess.into_pyarray(py))?;
-    result.set_item("cross", fit.baseline.cross.into_pyarray(py))?;
-    Ok(result)
+    let fit = job.run(py, |monitor| cox::fit(rows, design, method, monitor))?;
+    Ok(CoxFit {
+        coefficients: fit.coefficients.into_pyarray(py),
+        covariance: fit.covariance.into_pyarray(py),
+        robust_covariance: fit.robust_covariance.into_pyarray(py),
+        null_log_likelihood: fit.null_log_likelihood,
+        log_likelihood: fit.log_likelihood,
+        strata: fit.baseline.strata.into_pyarray(py),
+        time: fit.baseline.time.into_pyarray(py),
+        breslow: fit.baseline.breslow.into_pyarray(py),
+        efron: fit.baseline.efron.into_pyarray(py),
+        grouped: fit.grouped.map(|hazard| hazard.into_pyarray(py)),
+        variance: fit.baseline.variance.into_pyarray(py),
+        slope: fit.baseline.slope.into_pyarray(py),
+        excess: fit.baseline.excess.into_pyarray(py),
+        cross: fit.baseline.cross.into_pyarray(py),
+    })
 }
 
-/// `subjects` holds the subjects' row offsets, the rows' clock origins and the design matrix.
+#[derive(FromPyObject)]
+struct Transform<'py> {
+    time: Array<'py, f64>,
+    value: Array<'py, f64>,
+}
+
+#[derive(IntoPyObject)]
+struct TimeScores<'py> {
+    log_likelihood: f64,
+    score: Floats<'py>,
+    information: FloatMatrix<'py>,
+    clustered: FloatMatrix<'py>,
+}
+
 #[pyfunction]
-fn cox_paths<'py>(
+fn cox_time_scores<'py>(
+    py: Python<'py>,
+    rows: Rows<'_>,
+    design: Design<'_>,
+    coefficients: Array<'_, f64>,
+    transform: Transform<'_>,
+    job: Job,
+) -> PyResult<TimeScores<'py>> {
+    let (rows, design, coefficients) = (rows.view()?, design.view()?, coefficients.as_slice()?);
+    let transform = cox::Transform {
+        time: transform.time.as_slice()?,
+        value: transform.value.as_slice()?,
+    };
+    let scores = job.run(py, |monitor| {
+        cox::time_scores(rows, design, coefficients, transform, monitor)
+    })?;
+    Ok(TimeScores {
+        log_likelihood: scores.log_likelihood,
+        score: scores.score.into_pyarray(py),
+        information: scores.information.into_pyarray(py),
+        clustered: scores.clustered.into_pyarray(py),
+    })
+}
+
+#[derive(FromPyObject)]
+struct Histories<'py> {
+    rows: Rows<'py>,
+    offsets: Array<'py, u32>,
+    origin: Array<'py, f64>,
+    x: Matrix<'py, f64>,
+    tolerance: f64,
+}
+
+#[derive(IntoPyObject)]
+struct Intensities<'py> {
+    mean: Floats<'py>,
+    se: Floats<'py>,
+}
+
+#[pyfunction]
+fn cox_intensities<'py>(
     py: Python<'py>,
     fit: Estimate<'_>,
-    rows: Rows<'_>,
-    subjects: (Array<'_, u32>, Array<'_, f64>, Matrix<'_, f64>),
+    histories: Histories<'_>,
     times: Array<'_, f64>,
-    tolerance: f64,
     job: Job,
-) -> PyResult<(Floats<'py>, Floats<'py>)> {
-    let paths = cox::Paths {
-        rows: rows.view()?,
-        offsets: subjects.0.as_slice()?,
-        origin: subjects.1.as_slice()?,
-        x: subjects.2.as_array(),
-    };
-    let model = cox::PathModel {
+) -> PyResult<Intensities<'py>> {
+    let model = cox::IntensityModel {
         coefficients: fit.coefficients.as_slice()?,
         covariance: fit.robust_covariance.as_array(),
         hazard: fit.hazard.view()?,
@@ -134,21 +220,38 @@ fn cox_paths<'py>(
             excess: fit.excess.as_slice()?,
             cross: fit.cross.as_array(),
         },
-        tolerance,
+        tolerance: histories.tolerance,
+    };
+    let histories = cox::Histories {
+        rows: histories.rows.view()?,
+        offsets: histories.offsets.as_slice()?,
+        origin: histories.origin.as_slice()?,
+        x: histories.x.as_array(),
     };
     let times = times.as_slice()?;
-    let (means, errors) = job.run(py, |monitor| model.along(paths, times, monitor))?;
-    Ok((means.into_pyarray(py), errors.into_pyarray(py)))
+    let (mean, se) = job.run(py, |monitor| model.along(histories, times, monitor))?;
+    Ok(Intensities {
+        mean: mean.into_pyarray(py),
+        se: se.into_pyarray(py),
+    })
 }
 
-/// `profile` and `log_risks` each hold an array for events and one for death.
+#[derive(FromPyObject)]
+struct Risks<'py> {
+    event: Array<'py, f64>,
+    death: Array<'py, f64>,
+    group: Array<'py, u32>,
+    event_by_count: Matrix<'py, f64>,
+    death_by_count: Array<'py, f64>,
+}
+
 #[pyfunction]
 fn cox_means<'py>(
     py: Python<'py>,
     process: Process<'_>,
-    profile: (Array<'_, f64>, Array<'_, f64>),
-    log_risks: (Array<'_, f64>, Array<'_, f64>),
+    risks: Risks<'_>,
     times: Array<'_, f64>,
+    paths: u32,
     job: Job,
 ) -> PyResult<Floats<'py>> {
     let process = cox::Process {
@@ -158,30 +261,36 @@ fn cox_means<'py>(
             _ if process.feedback => Recurrence::TotalTime,
             _ => Recurrence::Independent,
         },
+        jumps: match process.jumps.as_str() {
+            "chance" => Jumps::Chance,
+            "hazard" => Jumps::Hazard,
+            _ => Jumps::Count,
+        },
         events: process.events.view()?,
         deaths: process.deaths.view()?,
         stays: cox::Stays {
             at_entry: process.entry_stays.as_slice()?,
             after_event: process.event_stays.as_slice()?,
         },
-        profile: cox::Profile {
-            event: profile.0.as_slice()?,
-            death: profile.1.as_slice()?,
-        },
+        death_by_count: risks.death_by_count.as_slice()?,
+        paths,
         horizon: process.horizon,
         tolerance: process.tolerance,
     };
-    let (event, death, times) = (
-        log_risks.0.as_slice()?,
-        log_risks.1.as_slice()?,
-        times.as_slice()?,
-    );
-    let means = job.run(py, |monitor| process.means(event, death, times, monitor))?;
+    let subjects = cox::Subjects {
+        event: risks.event.as_slice()?,
+        death: risks.death.as_slice()?,
+        group: risks.group.as_slice()?,
+        by_count: risks.event_by_count.as_array(),
+    };
+    let times = times.as_slice()?;
+    let means = job.run(py, |monitor| process.means(subjects, times, monitor))?;
     Ok(means.into_pyarray(py))
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(cox_fit, module)?)?;
-    module.add_function(wrap_pyfunction!(cox_paths, module)?)?;
+    module.add_function(wrap_pyfunction!(cox_time_scores, module)?)?;
+    module.add_function(wrap_pyfunction!(cox_intensities, module)?)?;
     module.add_function(wrap_pyfunction!(cox_means, module)?)
 }

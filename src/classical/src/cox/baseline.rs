@@ -5,9 +5,9 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2};
 
 use super::likelihood::Point;
-use super::linear::{Table, add_scaled};
 use super::risk_sets::{Lists, RiskSets};
 use crate::influence::Influences;
+use crate::linear::{RowMajor, add_scaled};
 
 /// Cumulative sums by slot. With d events at a time and S the total risk of its risk set:
 pub struct Baseline {
@@ -55,7 +55,8 @@ impl Baseline {
         }
     }
 
-    /// A subject's influence on the baseline is ∫ dM / S; `on_coefficients` holds that on β.
+    /// A subject's influence on the baseline is ∫ dM / S; `on_coefficients` holds that on β. No
+    /// subject may be in two strata.
     pub(super) fn cluster(
         &mut self,
         sets: &RiskSets,
@@ -70,11 +71,16 @@ impl Baseline {
             let leaving = Lists::new(sets.slots(), runs.clone().map(|run| (run.2, run.0)));
             let entering = Lists::new(sets.slots(), runs.map(|run| (run.1, run.0)));
             let mut influences = Influences::new(on_coefficients.nrows());
+            let mut of_earlier_strata = 0.0;
             for slot in 1..sets.slots() {
                 for (sign, patterns) in [(-1.0, &leaving), (1.0, &entering)] {
                     for &pattern in patterns.of(slot - 1) {
                         influences.reweigh(owner(pattern), sign * point.risk[pattern as usize]);
                     }
+                }
+                if sets.time[slot].is_infinite() {
+                    of_earlier_strata = influences.variance(0.0);
+                    continue;
                 }
                 influences.drift([spread(slot), 0.0]);
                 for &(pattern, events) in sets.tied.of(slot) {
@@ -83,13 +89,14 @@ impl Baseline {
                         [f64::from(events) / point.total_risk(slot), 0.0],
                     );
                 }
-                self.excess[slot] = (influences.variance(0.0) - self.variance[slot])
-                    .max(0.0)
-                    .sqrt();
+                self.excess[slot] =
+                    (influences.variance(0.0) - of_earlier_strata - self.variance[slot])
+                        .max(0.0)
+                        .sqrt();
             }
         };
         let cross = || {
-            let table = Table::new(on_coefficients);
+            let table = RowMajor::new(on_coefficients);
             let at_risk = sets.sums(table.width, |total, sign, pattern| {
                 add_scaled(
                     total,
@@ -97,7 +104,7 @@ impl Baseline {
                     table.row(owner(pattern as u32)),
                 );
             });
-            let at_risk = Table::new(at_risk.view());
+            let at_risk = RowMajor::new(at_risk.view());
             sets.cumulative(table.width, |slot, row| {
                 add_scaled(row, -spread(slot), at_risk.row(slot));
                 for &(pattern, events) in sets.tied.of(slot) {

@@ -6,7 +6,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::Rows;
-use super::linear::{add_scaled, fill_rows, scatter};
+use crate::linear::{add_scaled, fill_rows, scatter};
 
 /// Lists of items, one for each key.
 pub struct Lists<T> {
@@ -46,7 +46,7 @@ pub struct Span {
     pub events: u32,
 }
 
-/// A slot is an event time of a stratum. Each stratum opens with an empty slot at time −∞, where
+/// A slot is an event time of a stratum, or a time of death in Ghosh and Lin's model. Each stratum opens with an empty slot at time −∞, where
 /// its cumulative sums are zero.
 pub struct RiskSets {
     /// Stratum `s` owns slots `strata[s]..strata[s + 1]`.
@@ -123,7 +123,7 @@ impl RiskSets {
     }
 
     /// Each stratum's slots, without the opening one.
-    fn event_slots(&self) -> impl Iterator<Item = Range<usize>> {
+    pub fn event_slots(&self) -> impl Iterator<Item = Range<usize>> {
         (self.strata.windows(2)).map(|ends| ends[0] as usize + 1..ends[1] as usize)
     }
 
@@ -192,7 +192,7 @@ impl RiskSets {
 
 fn event_times(rows: Rows) -> (Vec<u32>, Vec<f64>) {
     let mut by_stratum = vec![vec![f64::NEG_INFINITY]; rows.strata];
-    for row in (0..rows.stop.len()).filter(|&row| rows.events[row] > 0) {
+    for row in (0..rows.stop.len()).filter(|&row| rows.events[row] > 0 || rows.died(row)) {
         by_stratum[rows.stratum[row] as usize].push(rows.stop[row]);
     }
     let (mut strata, mut time) = (vec![0], Vec::new());

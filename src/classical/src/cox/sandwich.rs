@@ -3,22 +3,22 @@
 use ndarray::Array2;
 
 use super::likelihood::{Likelihood, Point};
-use super::linear::{Table, add_scaled, fill_rows};
 use super::risk_sets::Lists;
+use crate::linear::{RowMajor, add_scaled, fill_rows};
 
 /// Each subject's ∫ (x − mean x) dM, with Efron's weights at tied times.
 pub fn subject_scores(likelihood: &Likelihood, point: &Point, subject: &[u32]) -> Array2<f64> {
-    let (sets, x) = (likelihood.sets, Table::new(likelihood.x));
+    let (sets, x) = (likelihood.sets, RowMajor::new(likelihood.x));
     let weighted_means = sets.cumulative(x.width, |slot, row| {
         let [plain, mixed, _] = point.efron[slot].second;
         add_scaled(row, plain, point.risk_moment(slot));
         add_scaled(row, -mixed, point.tied_moment(slot));
     });
-    let weighted_means = Table::new(weighted_means.view());
+    let weighted_means = RowMajor::new(weighted_means.view());
 
     let subjects = subject.last().map_or(0, |&last| last as usize + 1);
     let patterns = Lists::new(subjects, subject.iter().copied().zip(0..subject.len()));
-    fill_rows(subjects, x.width, |subject, score| {
+    let mut scores = fill_rows(subjects, x.width, |subject, score| {
         for &pattern in patterns.of(subject) {
             let residual = likelihood.observed[pattern] - point.expected[pattern];
             add_scaled(score, residual, x.row(pattern));
@@ -39,5 +39,9 @@ pub fn subject_scores(likelihood: &Likelihood, point: &Point, subject: &[u32]) -
                 }
             }
         }
-    })
+    });
+    if let Some(dead) = &likelihood.dead {
+        dead.complete_scores(sets, x, point, subject, &mut scores);
+    }
+    scores
 }

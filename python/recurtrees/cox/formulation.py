@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arrays import Floats, Indices
+from recurtrees._base.arrays import Flags, Floats, Indices
 from recurtrees._base.sorted_keys import Positions, ranges, run_starts
 from recurtrees._runtime import memory
 from recurtrees.data.cohort import entry_values
@@ -15,10 +15,11 @@ from recurtrees.data.event_data import EventData
 from recurtrees.data.history import with_history
 
 MODELS = {
-    "ag": "counting process (Andersen-Gill)",
+    "ag": "counting process (Andersen-Gill, LWYY)",
     "pwp_total": "total time, stratified by prior events (Prentice-Williams-Peterson)",
     "pwp_gap": "gap time, stratified by prior events (Prentice-Williams-Peterson)",
     "wlw": "marginal (Wei-Lin-Weissfeld)",
+    "ghosh_lin": "marginal mean with death (Ghosh-Lin)",
 }
 
 
@@ -29,24 +30,53 @@ class Rows(NamedTuple):
     start: Floats
     stop: Floats
     events: Indices
+    died: Flags | None = None
+    """For the Ghosh-Lin model, whether each row ends in death."""
+
+    @staticmethod
+    def plain(rows: pl.DataFrame) -> "Rows":
+        """In one stratum, from pattern, start, stop and event."""
+        pattern, start, stop, events = (
+            rows[name].to_numpy() for name in ("pattern", "start", "stop", "event")
+        )
+        return Rows(1, pattern, np.zeros(rows.height, np.uint32), start, stop, events)
+
+    def within(self, group: Indices, groups: int) -> "Rows":
+        """With a copy of the strata for each group, given each pattern's."""
+        if groups == 1:
+            return self
+        memory.require(
+            100 * groups * self.strata,
+            f"A model with {groups * self.strata:,} baselines",
+            "Use fewer `strata`, or set `max_strata` lower.",
+        )
+        stratum = group[self.pattern] * np.uint32(self.strata) + self.stratum
+        return self._replace(strata=groups * self.strata, stratum=stratum)
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class Formulation:
+    """Which clock a model runs on, and how the count of prior events picks its baseline."""
+
     model: str
     strata: int
     decimals: int
     """Gap times are rounded to this, so that 0.3 - 0.1 ties with 0.2."""
 
     @staticmethod
-    def of(data: EventData, model: str, max_strata: int | None) -> "Layout":
+    def of(data: EventData, model: str, max_strata: int | None) -> "Formulation":
         spells = data.spells
         most = int(np.bincount(spells["subject"], spells["event"]).max())
         # The stratum after the last event has no events, which is what ends a simulated history.
-        strata = 1 if model == "ag" else most if model == "wlw" else most + 1
+        strata = most + 1 if model.startswith("pwp") else most if model == "wlw" else 1
         last_event = spells["stop"].filter(spells["event"] > 0).to_numpy().max()
         decimals = min(max(13 - math.ceil(math.log10(last_event)), 4), 200)
-        return Layout(model, min(strata, max_strata or strata), decimals)
+        return Formulation(model, min(strata, max_strata or strata), decimals)
+
+    @property
+    def has_intensity(self) -> bool:
+        """A marginal model says nothing of the chance of an event given the history."""
+        return self.model not in ("wlw", "ghosh_lin")
 
     @property
     def tolerance(self) -> float:
@@ -58,10 +88,7 @@ class Layout:
 
     def in_total_time(self, rows: pl.DataFrame) -> Rows:
         stratum = np.minimum(rows["prior_events"].to_numpy(), self.strata - 1).astype(np.uint32)
-        pattern, start, stop, events = (
-            rows[name].to_numpy() for name in ("pattern", "start", "stop", "event")
-        )
-        return Rows(self.strata, pattern, stratum, start, stop, events)
+        return Rows.plain(rows)._replace(strata=self.strata, stratum=stratum)
 
     def arrange(self, rows: pl.DataFrame) -> Rows:
         """From rows with pattern, start, stop, event, prior_events and last_event."""

@@ -1,10 +1,9 @@
 //! Newton's method, and what to say when the likelihood has no single maximum.
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView2};
 use recurtrees_core::{Error, Result};
 
-use super::likelihood::{Likelihood, Point};
-use super::linear::{Dependence, invert};
+use crate::linear::{Dependence, invert};
 
 const MAX_STEPS: usize = 100;
 const MAX_HALVINGS: usize = 40;
@@ -16,23 +15,43 @@ const NO_GAIN: f64 = 1e-6;
 const LARGE_MOVE: f64 = 0.1;
 /// The share of a term's variation that must be its own.
 const INDEPENDENT: f64 = 1e-10;
-const ADVICE: &str = "or pass `ridge=1` to shrink the coefficients.";
+const MOST_NAMED: usize = 5;
 
-pub struct Optimum {
+/// A log-likelihood in the coefficients of a design matrix.
+pub trait Objective {
+    /// What one evaluation leaves for the derivatives.
+    type Point;
+    /// The end of a sentence that says what else the user can do.
+    const ADVICE: &str;
+
+    fn x(&self) -> ArrayView2<'_, f64>;
+    /// `None` where the coefficients are too large to compute with.
+    fn at(&self, coefficients: &[f64]) -> Result<Option<Self::Point>>;
+    fn value(point: &Self::Point) -> f64;
+    fn gradient(&self, point: &Self::Point) -> Array1<f64>;
+    /// With it, the scale of each diagonal element's rounding error.
+    fn information(&self, point: &Self::Point) -> Result<(Array2<f64>, Array1<f64>)>;
+}
+
+pub struct Optimum<Point> {
     pub coefficients: Array1<f64>,
     pub covariance: Array2<f64>,
     pub null_log_likelihood: f64,
     pub point: Point,
 }
 
-pub fn maximise(likelihood: &Likelihood, terms: &[String], ridge: f64) -> Result<Optimum> {
+pub fn maximise<O: Objective>(
+    likelihood: &O,
+    terms: &[String],
+    ridge: f64,
+) -> Result<Optimum<O::Point>> {
     let mut coefficients = Array1::zeros(terms.len());
     let at = |coefficients: &Array1<f64>| likelihood.at(&coefficients.to_vec());
     let penalised =
-        |point: &Point, beta: &Array1<f64>| point.log_likelihood - ridge * beta.dot(beta) / 2.0;
-    let reach = largest_values(likelihood);
+        |point: &O::Point, beta: &Array1<f64>| O::value(point) - ridge * beta.dot(beta) / 2.0;
+    let reach = largest_values(likelihood.x());
     let mut point = at(&coefficients)?.expect("unit risks sum exactly");
-    let null_log_likelihood = point.log_likelihood;
+    let null_log_likelihood = O::value(&point);
     let mut moves = Array1::zeros(terms.len());
     let mut idle_steps = 0;
 
@@ -42,7 +61,7 @@ pub fn maximise(likelihood: &Likelihood, terms: &[String], ridge: f64) -> Result
         information.diag_mut().mapv_inplace(|value| value + ridge);
         let covariance = match invert(information, (scale * INDEPENDENT).view()) {
             Ok(covariance) => covariance,
-            Err(dependence) if steps == 0 => return Err(collinear(&dependence, terms)),
+            Err(dependence) if steps == 0 => return Err(collinear(&dependence, terms, O::ADVICE)),
             Err(_) => break,
         };
         let mut step = covariance.dot(&gradient);
@@ -78,49 +97,49 @@ pub fn maximise(likelihood: &Likelihood, terms: &[String], ridge: f64) -> Result
         }
         break;
     }
-    Err(diverging(&moves, terms))
+    Err(diverging(&moves, terms, O::ADVICE))
 }
 
-fn largest_values(likelihood: &Likelihood) -> Array1<f64> {
-    let mut largest = Array1::<f64>::zeros(likelihood.x.ncols());
-    for row in likelihood.x.rows() {
+fn largest_values(x: ArrayView2<f64>) -> Array1<f64> {
+    let mut largest = Array1::<f64>::zeros(x.ncols());
+    for row in x.rows() {
         largest.zip_mut_with(&row, |largest, value| *largest = largest.max(value.abs()));
     }
     largest
 }
 
-fn collinear(dependence: &Dependence, terms: &[String]) -> Error {
+fn collinear(dependence: &Dependence, terms: &[String], advice: &str) -> Error {
     let term = &terms[dependence.column];
     let partners = named(terms, &dependence.on_earlier, 1e-5);
     Error::Invalid(match partners.is_empty() {
         true => format!(
             "The term '{term}' is constant among the subjects at risk at each event, so it is \
-             collinear with the baseline and has no coefficient. Leave it out, {ADVICE}"
+             collinear with the baseline and has no coefficient. Leave it out{advice}"
         ),
         false => format!(
             "The term '{term}' is collinear with {partners}, so their effects cannot be told \
-             apart. Leave one out, {ADVICE}"
+             apart. Leave one out{advice}"
         ),
     })
 }
 
-fn diverging(moves: &Array1<f64>, terms: &[String]) -> Error {
+fn diverging(moves: &Array1<f64>, terms: &[String], advice: &str) -> Error {
     let largest = moves.fold(0.0, |largest: f64, &size| largest.max(size));
     Error::Invalid(format!(
         "The coefficient of {} diverges: the likelihood keeps rising as it goes to infinity. This \
          happens when a level has no events or all of them, or when there are too few events for \
-         the terms. Leave it out or group its levels, {ADVICE}",
+         the terms. Leave it out or group its levels{advice}",
         named(terms, moves, largest / 10.0)
     ))
 }
 
 fn named(terms: &[String], sizes: &Array1<f64>, least: f64) -> String {
-    let large = terms
-        .iter()
-        .zip(sizes)
-        .filter(|(_, size)| size.abs() >= least);
-    large
-        .map(|(term, _)| format!("'{term}'"))
-        .collect::<Vec<_>>()
-        .join(", ")
+    let large = (terms.iter().zip(sizes)).filter(|(_, size)| size.abs() >= least);
+    let quoted: Vec<_> = large.map(|(term, _)| format!("'{term}'")).collect();
+    match quoted.split_at_checked(MOST_NAMED) {
+        Some((first, rest)) if !rest.is_empty() => {
+            format!("{} and {} more", first.join(", "), rest.len())
+        }
+        _ => quoted.join(", "),
+    }
 }

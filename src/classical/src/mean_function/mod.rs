@@ -1,10 +1,13 @@
 //! The Ghosh-Lin mean and its two-sample test. Without deaths they are the Nelson-Aalen mean and
 //! the pseudo-score test of Cook, Lawless and Nadeau.
 
+mod estimands;
+
 use rayon::prelude::*;
 use recurtrees_core::{Error, Result, Spells};
 
 use crate::influence::Influences;
+pub use estimands::{Estimand, Estimate};
 
 /// One group's follow-up in time order. Subjects are numbered within the group.
 pub struct Group {
@@ -39,6 +42,10 @@ impl Step {
 
     fn rate(&self) -> f64 {
         self.per_subject(self.events)
+    }
+
+    fn alive_after(&self) -> f64 {
+        self.alive * (1.0 - self.per_subject(self.deaths))
     }
 
     fn rise(&self) -> f64 {
@@ -127,13 +134,9 @@ impl Group {
                 deaths,
                 alive,
             };
-            alive *= 1.0 - step.per_subject(deaths);
+            alive = step.alive_after();
             if alive == 0.0 && jumps.iter().any(|jump| jump.events > 0) {
-                return Err(Error::Invalid(format!(
-                    "All {at_risk} under observation at time {time} died then, so survival is \
-                     estimated as zero and the later events of other subjects would not count. \
-                     Start follow-up at a time when more subjects are observed."
-                )));
+                return Err(all_died(at_risk, time));
             }
             Ok(step)
         };
@@ -169,12 +172,13 @@ impl Group {
         }
     }
 
-    /// μ(t) = Σ S(u−) dN(u) / Y(u) at every event or death time, with its robust variance.
+    /// μ(t) = Σ S(u−) dN(u) / Y(u) at every event or death time and at `also`, with its robust
+    /// variance.
     ///
     /// A subject's influence is A(t) − μ(t) B(t), where A = Σ (S(u−) dM + μ(u) dD) / Y and
     /// B = Σ dD / Y, for its event residuals dM and death residuals dD.
-    pub fn mean_function(&self) -> Result<Vec<MeanPoint>> {
-        let steps = self.steps(self.jump_times())?;
+    pub fn mean_function(&self, also: &[f64]) -> Result<Vec<MeanPoint>> {
+        let steps = self.steps(merged(self.jump_times(), also.iter().copied()))?;
         let means = running_sum(steps.iter().map(Step::rise));
         let loadings = steps.iter().zip(&means).map(|(step, &mean)| Loadings {
             event: [step.per_subject(step.alive), 0.0],
@@ -190,16 +194,30 @@ impl Group {
                 variance: influences.variance(-mean),
             });
         });
+        // At the very start, report those who are about to be followed.
+        let first = self.entries.chunk_by(|a, b| a.0 == b.0).next();
+        if let Some(first) = first
+            && let Some(point) = points.iter_mut().find(|x| x.step.time == first[0].0)
+        {
+            point.step.at_risk = first.len() as f64;
+        }
         Ok(points)
     }
 
-    /// The robust variance of Σ w dμ.
-    fn weighted_variance(&self, steps: &[Step], weights: &[f64], rates: &[f64]) -> f64 {
+    /// The robust variance of Σ w dμ, plus something that rises by `by_death(step)` times a rise
+    /// in the hazard of death.
+    fn weighted_variance(
+        &self,
+        steps: &[Step],
+        weights: &[f64],
+        rates: &[f64],
+        by_death: impl Fn(usize) -> f64,
+    ) -> f64 {
         let so_far = running_sum(steps.iter().zip(weights).map(|(step, w)| w * step.rise()));
         let total = so_far.last().copied().unwrap_or_default();
         let loadings = steps.iter().enumerate().map(|(k, step)| Loadings {
             event: [step.per_subject(weights[k] * step.alive), 0.0],
-            death: [step.per_subject(so_far[k] - total), 0.0],
+            death: [step.per_subject(so_far[k] - total + by_death(k)), 0.0],
             rate: rates[k],
         });
         let mut variance = 0.0;
@@ -223,11 +241,8 @@ pub struct MeanTest {
 impl MeanTest {
     /// U = Σ w (dμ_a − dμ_b) with w = R_a R_b / (R_a + R_b), and its variance.
     pub fn compare(self, a: &Group, b: &Group) -> Result<(f64, f64)> {
-        let mut times: Vec<f64> = a.jump_times().chain(b.jump_times()).collect();
-        times.sort_by(f64::total_cmp);
-        times.dedup();
-        let steps_a = a.steps(times.iter().copied())?;
-        let steps_b = b.steps(times.iter().copied())?;
+        let times = merged(a.jump_times(), b.jump_times());
+        let (steps_a, steps_b) = (a.steps(times.clone())?, b.steps(times)?);
         let both = || steps_a.iter().zip(&steps_b);
         let size = |step: &Step| match self.uncensored && step.alive > 0.0 {
             true => step.at_risk / step.alive,
@@ -248,7 +263,7 @@ impl MeanTest {
                 false => steps.iter().map(Step::rate).collect(),
             };
             if self.robust {
-                return group.weighted_variance(steps, &weights, &rates);
+                return group.weighted_variance(steps, &weights, &rates, |_| 0.0);
             }
             (0..steps.len())
                 .map(|k| steps[k].per_subject(weights[k].powi(2) * rates[k]))
@@ -257,6 +272,22 @@ impl MeanTest {
         let variances = rayon::join(|| variance_of(a, &steps_a), || variance_of(b, &steps_b));
         Ok((statistic, variances.0 + variances.1))
     }
+}
+
+pub(crate) fn all_died(at_risk: f64, time: f64) -> Error {
+    Error::Invalid(format!(
+        "All {at_risk} under observation at time {time} died then, so survival is estimated as \
+         zero and the later events of other subjects would not count. Start follow-up at a time \
+         when more subjects are observed."
+    ))
+}
+
+/// The distinct times of two ascending lists.
+fn merged(a: impl Iterator<Item = f64>, b: impl Iterator<Item = f64>) -> std::vec::IntoIter<f64> {
+    let mut times: Vec<f64> = a.chain(b).collect();
+    times.sort_by(f64::total_cmp);
+    times.dedup();
+    times.into_iter()
 }
 
 fn take_while<'a, T>(rest: &mut &'a [T], wanted: impl Fn(&T) -> bool) -> &'a [T] {

@@ -14,12 +14,12 @@ const PANEL: usize = 256;
 
 /// A row-major matrix, read as plain slices.
 #[derive(Clone, Copy)]
-pub struct Table<'a> {
+pub struct RowMajor<'a> {
     values: &'a [f64],
     pub width: usize,
 }
 
-impl<'a> Table<'a> {
+impl<'a> RowMajor<'a> {
     pub fn new(matrix: ArrayView2<'a, f64>) -> Self {
         let values = matrix.to_slice().expect("the matrix is row-major");
         Self {
@@ -47,6 +47,17 @@ pub fn blocks(count: usize) -> impl IndexedParallelIterator<Item = Range<usize>>
     (0..count.div_ceil(BLOCK))
         .into_par_iter()
         .map(move |k| k * BLOCK..count.min((k + 1) * BLOCK))
+}
+
+/// The sum over `0..count` of what `add(total, index)` adds.
+pub fn sum_rows(count: usize, width: usize, add: impl Fn(&mut [f64], usize) + Sync) -> Array1<f64> {
+    let sum_block = |block: Range<usize>| {
+        let mut total = vec![0.0; width];
+        block.for_each(|index| add(&mut total, index));
+        Array1::from(total)
+    };
+    let parts: Vec<_> = blocks(count).map(sum_block).collect();
+    (parts.iter()).fold(Array1::zeros(width), |total, part| total + part)
 }
 
 /// A matrix whose rows start at zero and are filled in parallel.
@@ -139,7 +150,7 @@ pub fn weighted_gram(
     weight: impl Fn(usize) -> f64 + Sync,
     monitor: &Monitor,
 ) -> Result<Array2<f64>> {
-    let table = Table::new(x);
+    let table = RowMajor::new(x);
     Gram::sum(x.nrows(), x.ncols(), monitor, |block, gram| {
         for index in block {
             gram.push(|row| add_scaled(row, weight(index).max(0.0).sqrt(), table.row(index)));

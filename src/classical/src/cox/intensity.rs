@@ -6,11 +6,11 @@ use recurtrees_core::{Monitor, Result};
 
 use super::Rows;
 use super::baseline::{BaselineErrors, Hazard};
-use super::linear::{Table, add_scaled, dot};
+use crate::linear::{RowMajor, add_scaled, dot};
 
 /// Time at risk, sorted by subject and time.
 #[derive(Clone, Copy)]
-pub struct Paths<'a> {
+pub struct Histories<'a> {
     /// Subject `i` owns rows `offsets[i]..offsets[i + 1]`.
     pub offsets: &'a [u32],
     pub rows: Rows<'a>,
@@ -19,7 +19,7 @@ pub struct Paths<'a> {
     pub x: ArrayView2<'a, f64>,
 }
 
-pub struct PathModel<'a> {
+pub struct IntensityModel<'a> {
     pub coefficients: &'a [f64],
     pub covariance: ArrayView2<'a, f64>,
     pub hazard: Hazard<'a>,
@@ -28,7 +28,7 @@ pub struct PathModel<'a> {
     pub tolerance: f64,
 }
 
-/// Sums along a path of its risk times the rises of the baseline's sums.
+/// Sums along a history of its risk times the rises of the baseline's sums.
 struct Totals {
     mean: f64,
     variance: f64,
@@ -38,22 +38,22 @@ struct Totals {
     cross: Vec<f64>,
 }
 
-impl PathModel<'_> {
+impl IntensityModel<'_> {
     /// The mean and its standard error for each subject and time, subject-major.
     pub fn along(
         &self,
-        paths: Paths,
+        histories: Histories,
         times: &[f64],
         monitor: &Monitor,
     ) -> Result<(Vec<f64>, Vec<f64>)> {
-        let cells = (paths.offsets.len() - 1) * times.len();
+        let cells = (histories.offsets.len() - 1) * times.len();
         let (mut means, mut errors) = (vec![0.0; cells], vec![0.0; cells]);
         (means
             .par_chunks_mut(times.len())
             .zip(errors.par_chunks_mut(times.len())))
         .enumerate()
         .try_for_each(|(subject, (means, errors))| {
-            self.follow(paths, subject, times, |index, totals| {
+            self.follow(histories, subject, times, |index, totals| {
                 (means[index], errors[index]) = (totals.mean, self.standard_error(totals));
             });
             monitor.advance(1)
@@ -63,12 +63,12 @@ impl PathModel<'_> {
 
     fn follow(
         &self,
-        paths: Paths,
+        histories: Histories,
         subject: usize,
         times: &[f64],
         mut report: impl FnMut(usize, &Totals),
     ) {
-        let (rows, patterns) = (paths.rows, Table::new(paths.x));
+        let (rows, patterns) = (histories.rows, RowMajor::new(histories.x));
         let mut totals = Totals {
             mean: 0.0,
             variance: 0.0,
@@ -77,11 +77,11 @@ impl PathModel<'_> {
             cross: vec![0.0; patterns.width],
         };
         let mut next = 0;
-        for row in paths.offsets[subject] as usize..paths.offsets[subject + 1] as usize {
+        for row in histories.offsets[subject] as usize..histories.offsets[subject + 1] as usize {
             let x = patterns.row(rows.pattern[row] as usize);
             let risk = dot(x, self.coefficients).exp();
             let slot = |time: f64| {
-                let clock = time.max(rows.start[row]) - paths.origin[row] + self.tolerance;
+                let clock = time.max(rows.start[row]) - histories.origin[row] + self.tolerance;
                 self.hazard.slot(rows.stratum[row] as usize, clock)
             };
             let mut reached = slot(rows.start[row]);
@@ -111,23 +111,23 @@ impl PathModel<'_> {
             add_scaled(
                 &mut totals.slope,
                 -factor,
-                Table::new(self.errors.slope).row(slot),
+                RowMajor::new(self.errors.slope).row(slot),
             );
             add_scaled(
                 &mut totals.cross,
                 factor,
-                Table::new(self.errors.cross).row(slot),
+                RowMajor::new(self.errors.cross).row(slot),
             );
         }
     }
 
     fn standard_error(&self, totals: &Totals) -> f64 {
-        let covariance = Table::new(self.covariance);
+        let covariance = RowMajor::new(self.covariance);
         let of_baseline = totals.variance + totals.excess.powi(2);
         let of_coefficients: f64 = (totals.slope.iter().enumerate())
             .map(|(term, slope)| slope * dot(covariance.row(term), &totals.slope))
             .sum();
-        // Where the path is approximated, the covariance must still be a possible one.
+        // Where the variance is approximated, the covariance must still be a possible one.
         let bound = (of_baseline * of_coefficients).abs().sqrt();
         let shared = dot(&totals.slope, &totals.cross).max(-bound).min(bound);
         (of_baseline + of_coefficients + 2.0 * shared).abs().sqrt()

@@ -1,0 +1,14 @@
+"""The saved keys of a negative binomial fit."""
+
+from recurtrees.features.design_record import TERMS
+from recurtrees.features.training_record import TRAINING
+from recurtrees.mean_function.negative_binomial import NegativeBinomialFit
+from recurtrees.storage.schema import Schema
+
+NEGATIVE_BINOMIAL = Schema(
+    NegativeBinomialFit,
+    "log_rate slopes model_covariance robust_covariance dispersion maximum_log_likelihood "
+    "subjects events",
+    terms=TERMS,
+    training=TRAINING,
+)
