@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 MAX_CURVES = 1000
 # matplotlib's colours repeat after ten, and so many bands would hide each other.
 MAX_NAMED_CURVES = 10
+MAX_RISK_TIMES = 20
 
 
 def cumulative_intensity(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
@@ -40,7 +41,7 @@ def profiles(
     if not isinstance(differences, Mapping | None):
         raise DataError('Name each difference, as in `{"high - low": difference}`.')
     groups = _groups(curves, ["profile"])
-    ax = labelled(ax, "Time", "Cumulative intensity")
+    ax = labelled(ax, "Time", "Mean events per subject")
     lines = _draw_groups(ax, groups)
     for name, difference in (differences or {}).items():
         difference = result_of("cumulative_difference", difference, ["time", "mean"])
@@ -82,18 +83,72 @@ def relative_intensity(ratios: pl.DataFrame, *, ax: "Axes | None" = None) -> "Ax
     return ax
 
 
-def mcf(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """A result of `rt.mcf`: a step curve with its band for each group."""
+def mcf(
+    curves: pl.DataFrame, at_risk: pl.DataFrame | None = None, *, ax: "Axes | None" = None
+) -> "Axes":
+    """`curves`, a result of `rt.mcf`, as a step curve with its band for each group, on `ax`.
+
+    `at_risk` is a result of `rt.mcf` at a few `times`. Its numbers at risk go under the axis, and
+    the curves end at its last time.
+    """
     curves = result_of("mcf", curves, ["time", "mean", "at_risk"])
     by = curves.columns[: curves.columns.index("time")]
-    groups = _groups(curves, by)
+    table = []
+    if at_risk is not None:
+        at_risk = result_of("mcf", at_risk, [*by, "time", "at_risk"])
+        table = _groups(at_risk, by)
+        if len(table) > MAX_NAMED_CURVES or max(x.height for _, x in table) > MAX_RISK_TIMES:
+            raise DataError(
+                f"`at_risk` takes up to {MAX_NAMED_CURVES} groups at {MAX_RISK_TIMES} times. "
+                "Make it with `rt.mcf(data, by, times=...)`."
+            )
+        curves = _up_to(curves, at_risk, by)
     ax = labelled(ax, "Time", "Mean events per subject")
-    lines = _draw_groups(
-        ax, [(name, _from_zero(curve)) for name, curve in groups], drawstyle="steps-post"
-    )
+    groups = [(name, _from_zero(curve)) for name, curve in _groups(curves, by)]
+    lines = _draw_groups(ax, groups, drawstyle="steps-post")
     if by:
         _legend(ax, lines, literal(", ".join(by)))
+    if table:
+        _numbers_at_risk(ax, table, {name: line.get_color() for name, line in lines})
     return ax
+
+
+def _up_to(curves: pl.DataFrame, at_risk: pl.DataFrame, by: list[str]) -> pl.DataFrame:
+    """The curves cut or carried on to the table's times, at which it has the same estimates."""
+    shown = curves.filter(pl.col("time") <= at_risk["time"].max())
+    if "mean" not in at_risk:
+        return shown
+    both = pl.concat([at_risk.drop_nulls("mean"), shown], how="diagonal_relaxed")
+    return both.unique([*by, "time"], keep="last", maintain_order=True)
+
+
+def _numbers_at_risk(
+    ax: "Axes", table: list[tuple[str, pl.DataFrame]], colours: Mapping[str, Any]
+) -> None:
+    """In points below the axes, so that they keep their distance at any size."""
+    times = sorted({time for _, rows in table for time in rows["time"]})
+    ax.set_xticks(times, [literal(time) for time in times])
+    size = ax.xaxis.label.get_fontsize()
+
+    def write(text: str, time: float | None, line: int, **style: Any) -> None:
+        ax.annotate(
+            text,
+            (0 if time is None else time, 0),
+            (-1.2 * float(size) * (time is None), -float(size) * (3.6 + 1.4 * line)),
+            "axes fraction" if time is None else ax.get_xaxis_transform(),
+            "offset points",
+            ha="right" if time is None else "center",
+            va="top",
+            annotation_clip=False,
+            **style,
+        )
+
+    is_one_group = not table[0][0]
+    write("At risk", None, 0, fontweight="bold")
+    for line, (name, rows) in enumerate(table, start=0 if is_one_group else 1):
+        write(name, None, line, color=colours.get(name))
+        for time, count in rows.select("time", "at_risk").rows():
+            write(f"{count:,}", time, line)
 
 
 def _from_zero(curve: pl.DataFrame) -> pl.DataFrame:
