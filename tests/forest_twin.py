@@ -35,7 +35,7 @@ def cohorts(draw, deaths=False, changing=False, sizes=(4, 24)):
                 values = covariates()
         rows[-1]["death"] = bool(deaths and random.random() < 0.4)
     rows.append({**rows[-1], "id": 99, "event": 0})
-    return rt.from_intervals(pl.DataFrame(rows), death="death", covariates=COVARIATES)
+    return rt.from_intervals(pl.DataFrame(rows), death="death", covariates=COVARIATES, counts=True)
 
 
 def processes(data, grid, at_risk_only=False):

@@ -51,7 +51,7 @@ def test_a_subjects_own_events_do_not_reach_its_out_of_bag_prediction():
         counts = np.append(own_events, random.poisson(1 + site[1:] % 4))
         rows = pl.DataFrame({"id": range(400), "event": counts, "site": site})
         rows = rows.with_columns(start=0, stop=1, site=pl.format("s{}", "site"))
-        data = rt.from_intervals(rows, covariates="site")
+        data = rt.from_intervals(rows, covariates="site", counts=True)
         fit = rt.fit_forest(data, trees=20, forecast_trees=0)
         return fit.oob_predict(data, 1)["mean"].to_numpy()
 
@@ -80,7 +80,7 @@ def test_codes_that_need_three_bytes_keep_their_own_effects():
     counts = np.random.default_rng(0).poisson(np.where(site % 3 == 0, 6, 0.2))
     rows = pl.DataFrame({"id": range(len(site)), "event": counts, "site": site})
     rows = rows.with_columns(start=0, stop=1, site=pl.format("s{}", "site"))
-    data = rt.from_intervals(rows, covariates="site")
+    data = rt.from_intervals(rows, covariates="site", counts=True)
     fit = rt.fit_forest(data, trees=5, min_subjects=1000, forecast_trees=0)
     high = fit.predict(rows["id", "site"], 1)["mean"].to_numpy() > 2
     assert np.mean(high == (site % 3 == 0)) > 0.99

@@ -26,6 +26,8 @@ from recurtrees.forest.settings import Settings, grow_trees
 # A small cohort is cut into windows several times, until about so many subjects have been cut.
 SUBJECTS_CUT, MOST_CUTS = 8000, 8
 MOST_SUBJECTS, MOST_WINDOWS = 100_000, 200_000
+# A subject's windows overlap, so a tree loses little by using only some. Its limits on them:
+WINDOWS_A_SUBJECT, TREE_WINDOWS = 2, (4000, 40_000)
 MAX_COVARIATES = 65_500
 BYTES_PER_WINDOW, BYTES_PER_VALUE = 1200, 10
 MTRY_SHARE = 0.2
@@ -45,6 +47,9 @@ class Regression(NamedTuple):
     columns: Columns
     observed: Floats
     expected: Floats
+    parts: Bins
+    """Each tree uses the windows of one part."""
+    part_count: int
     sizes: Bins
     rates: Sequence[Rate]
     shape_prior: float
@@ -78,10 +83,15 @@ def grow_forecaster(
     columns = columns_of(read, variables, factors, execution)
     ends = period_ends(data, windows.longest, tick)
     outcomes = outcomes_of(FollowUp.after(data, subject, start), ends)
-    settings = _settings(settings, len(read.covariates), int(run_starts(subject).sum()))
+    subjects = int(run_starts(subject).sum())
+    settings = _settings(settings, len(read.covariates), subjects)
+    part_count = math.ceil(len(start) / np.clip(WINDOWS_A_SUBJECT * subjects, *TREE_WINDOWS))
+    parts = (np.random.default_rng(settings.seed).permutation(len(start)) % part_count).astype(
+        np.uint8
+    )
 
     def grow(rates: Sequence[Rate], count: int, label: str) -> tuple[Bins, ...]:
-        grower = RateGrower(_regression(subject, columns, rates, ends), settings)
+        grower = RateGrower(_regression(subject, parts, columns, rates, ends), settings)
         return grow_trees(grower, count, execution, label)
 
     death_trees: tuple[Bins, ...] = ()
@@ -128,18 +138,27 @@ def _leave_out(rates: Sequence[Rate], windows: Flags) -> None:
 
 
 def _regression(
-    subject: Positions, columns: Columns, rates: Sequence[Rate], ends: Floats
+    subject: Positions, parts: Bins, columns: Columns, rates: Sequence[Rate], ends: Floats
 ) -> Regression:
     """Splits follow the first of the rates."""
     (amounts, exposures), weights = rates[0], (ends / ends[-1]) ** PERIOD_POWER
     cohort_rates = amounts.sum(axis=0, dtype=float) / exposures.sum(axis=0, dtype=float).clip(1e-9)
     observed = np.einsum("ij,j->i", amounts, weights)
     expected = np.einsum("ij,j->i", exposures, weights * cohort_rates)
-    first = np.flatnonzero(run_starts(subject))
-    offsets = np.append(first, len(subject)).astype(np.uint32)
-    totals = np.add.reduceat(expected, first)
+    offsets = np.flatnonzero(np.append(run_starts(subject), True)).astype(np.uint32)
+    sizes, count = np.empty(len(subject), np.uint8), int(parts.max()) + 1
+    for part in range(count):
+        sizes[parts == part] = _sizes(subject[parts == part], expected[parts == part])
+    return Regression(
+        offsets, columns, observed, expected, parts, count, sizes, rates, SHAPE_PRIOR, LEVEL_PRIOR
+    )
+
+
+def _sizes(subject: Positions, expected: Floats) -> Floats:
+    """Each window's share of a whole subject, in proportion to its expected events."""
+    owner = run_starts(subject).cumsum() - 1
+    totals = np.bincount(owner, expected)
     whole = np.maximum(totals, np.quantile(totals, WHOLE_QUANTILE)).clip(1e-300)
     # Rounding a running total keeps a subject's shares from adding up to more than a whole.
-    running = (WHOLE_SUBJECT * expected / whole.repeat(np.diff(offsets))).cumsum()
-    sizes = np.diff(np.floor(running + 0.5), prepend=0).astype(np.uint8)
-    return Regression(offsets, columns, observed, expected, sizes, rates, SHAPE_PRIOR, LEVEL_PRIOR)
+    running = (WHOLE_SUBJECT * expected / whole[owner]).cumsum()
+    return np.asarray(np.diff(np.floor(running + 0.5), prepend=0))

@@ -117,7 +117,7 @@ class ForestFit(Fit, Effects):
         execution = Execution(threads, progress, executor)
         work = partial(self._curves, sorted_times(times), execution.in_task)
         known = as_event_data(data, self.covariate_names, self.training.id).at_entry()
-        return in_batches(work, known, execution, self.binned)
+        return in_batches(work, known, execution)
 
     def forecast(
         self,
@@ -169,7 +169,7 @@ class ForestFit(Fit, Effects):
         points = self._default_times(data) if times is None else sorted_times(times)
         execution = Execution(threads, progress, executor)
         work = partial(self._curves, points, execution.in_task)
-        return in_batches(work, data, execution, self.binned)
+        return in_batches(work, data, execution)
 
     def oob_predict(
         self, data: EventData, times: Times, *, threads: int | None = None, progress: bool = True

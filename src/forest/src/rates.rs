@@ -30,7 +30,10 @@ pub struct RateForest<'a> {
     /// The outcome that splits follow, and its expectation at the cohort's rate.
     pub observed: &'a [f64],
     pub expected: &'a [f64],
-    /// A subject's add up to at most 128.
+    /// Tree `t` uses only the units of part `t % part_count`.
+    pub parts: &'a [u8],
+    pub part_count: usize,
+    /// A subject's add up to at most 128 in each part.
     pub sizes: &'a [u8],
     pub rates: &'a [Rate<'a>],
     /// The exposure that a parent's shape over the periods is worth to its children.
@@ -84,7 +87,10 @@ impl RateForest<'_> {
             sides,
             residuals,
         } = sample;
-        let drawn = (0..).zip(copies).filter(|&(_, &copies)| copies > 0);
+        let part = (tree % self.part_count) as u8;
+        let drawn = (0..)
+            .zip(copies)
+            .filter(|&(unit, &copies)| copies > 0 && self.parts[unit as usize] == part);
         rows.clear();
         rows.extend(drawn.map(|(unit, &copies)| Row {
             unit,

@@ -28,6 +28,8 @@ pub(super) struct Regression<'py> {
     columns: ColumnArrays<'py>,
     observed: Array<'py, f64>,
     expected: Array<'py, f64>,
+    parts: Array<'py, u8>,
+    part_count: usize,
     sizes: Array<'py, u8>,
     rates: Vec<RateArrays<'py>>,
     shape_prior: f32,
@@ -48,6 +50,7 @@ pub(super) fn forest_grow_rates<'py>(
         regression.observed.as_slice()?,
         regression.expected.as_slice()?,
     );
+    let (parts, part_count) = (regression.parts.as_slice()?, regression.part_count);
     let sizes = regression.sizes.as_slice()?;
     let (shape_prior, level_prior) = (regression.shape_prior, regression.level_prior);
     let grown = job.run(py, |monitor| {
@@ -55,6 +58,8 @@ pub(super) fn forest_grow_rates<'py>(
             units: &Units::windows(offsets, columns.columns()),
             observed,
             expected,
+            parts,
+            part_count,
             sizes,
             rates: &rates,
             shape_prior,
