@@ -49,6 +49,16 @@ def partnered():
     return plain().with_covariates(frequent_smoker=(COUNT >= 2) & pl.col("smoker"))
 
 
+def many_levels():
+    sites = pl.format("site {}", pl.col("age") // 3)
+    return changing().with_covariates(site=sites.cast(pl.Categorical))
+
+
+def featured():
+    records = table("labs").with_columns(code=pl.lit("a1c"))
+    return plain().with_features(records, time="time", code="code", value="value", recent=60)
+
+
 bart = partial(rt.fit_bart, trees=8, chains=2, warmup=30, draws=6, thin=1)
 forest = partial(rt.fit_forest, trees=12, min_subjects=8)
 
@@ -75,7 +85,16 @@ FORMAT_1 = {
     "cox_following": (following, rt.fit_cox),
     "cox_partnered": (partnered, rt.fit_cox),
 }
-FORMAT_2 = FORMAT_1 | {}
+FORMAT_2 = FORMAT_1 | {
+    "bart_without_frailty": (plain, partial(bart, frailty=False)),
+    "bart_treatment": (changing, partial(bart, treatment="smoker")),
+    "bart_levels": (many_levels, bart),
+    "bart_features": (featured, bart),
+    "forest_levels": (many_levels, forest),
+    "cox_ghosh_lin": (plain, partial(rt.fit_cox, model="ghosh_lin")),
+    "cox_strata": (partial(plain, ("age", "smoker")), partial(rt.fit_cox, strata="ward")),
+    "cox_features": (featured, partial(rt.fit_cox, missing="indicator", ridge=1)),
+}
 MODELS = {"format-1": FORMAT_1, "format-2": FORMAT_2}
 
 
@@ -84,9 +103,9 @@ def cohort(name):
     return FORMAT_2[name][0]()
 
 
-def exact_answers(name, model):
+def exact_answers(path, model):
     """What follows from the stored numbers alone, by question."""
-    data = cohort(name)
+    name, data = path.stem, cohort(path.stem)
     few, bounds = data.take(np.arange(ASKED_SUBJECTS)), ("mean", "lower", "upper")
     if name.startswith("bart"):
         frames = {
@@ -105,17 +124,35 @@ def exact_answers(name, model):
         }
     else:
         frames = {"coefficients": model.coefficients.select("coef", "se", "se_robust")}
-        if name != "cox_wlw":
+        if model.has_intensity:
             frames |= {
                 "cumulative_intensity": model.cumulative_intensity(few, TIMES).select("mean", "se"),
                 "log_likelihood": model.log_likelihood(few).select("log_likelihood"),
             }
+    if path.parent.name != "format-1":
+        frames |= format_2_frames(name, model, few)
     return flattened(frames)
 
 
-def approximate_answers(name, model, seed=0):
+def format_2_frames(name, model, few):
+    frames = {"drift": model.drift(cohort(name)).sort("variable").select("distance")}
+    if name.startswith("forest") or getattr(model, "has_intensity", False):
+        forecast = model.forecast(few, [10, 40], at=100)
+        frames["forecast"] = forecast.select("mean", "p_event", "p_death", "stay_time")
+    if name in ("bart", "bart_levels"):
+        frames["frailty_variance"] = model.frailty_variance.select("mean")
+    if name == "bart_levels":
+        frames["level_effects"] = model.level_effects("site").select("subjects", "mean")
+    if name.endswith("features"):
+        records = table("labs").with_columns(code=pl.lit("a1c"))
+        rebuilt = plain().with_features(records, like=model)
+        frames["features"] = rebuilt.covariates_after([100] * 80).drop(PLAIN).head(ASKED_SUBJECTS)
+    return frames
+
+
+def approximate_answers(path, model, seed=0):
     """What is simulated, or solved on a grid, and so may be computed better one day."""
-    few = cohort(name).take(np.arange(ASKED_SUBJECTS))
+    name, few = path.stem, cohort(path.stem).take(np.arange(ASKED_SUBJECTS))
     if name.startswith("forest"):
         return {}
     if name.startswith("cox"):
@@ -134,7 +171,7 @@ def approximate_answers(name, model, seed=0):
 
 def flattened(frames):
     return {
-        f"{call}: {column.name}": column.to_numpy()
+        f"{call}: {column.name}": column.cast(pl.Float64).to_numpy()
         for call, frame in frames.items()
         for column in frame
     }

@@ -86,7 +86,8 @@ def described(body):
         if isinstance(node, ast.FunctionDef):
             is_attribute = any(ast.unparse(each) == "property" for each in node.decorator_list)
             arguments = [each.arg for each in (*node.args.args, *node.args.kwonlyargs)]
-            names[node.name] = None if is_attribute else [x for x in arguments if x != "self"]
+            parameters = [name for name in arguments if name not in ("self", "cls")]
+            names[node.name.replace("__new__", "__init__")] = None if is_attribute else parameters
         elif isinstance(node, ast.ClassDef):
             names[node.name] = described(node.body)
         elif isinstance(node, ast.AnnAssign):

@@ -77,12 +77,14 @@ def test_one_split_parts_the_high_levels_of_a_category_from_the_low():
     level = np.arange(400) % 20
     rows = pl.DataFrame({"id": range(400), "site": [f"s{k:02}" for k in level]})
     rows = rows.with_columns(start=0, stop=1, event=pl.Series(3 * (level % 2)))
-    fit = rt.fit_forest(rt.from_intervals(rows, covariates=["site"]), trees=5, min_subjects=80)
+    fit = rt.fit_forest(
+        rt.from_intervals(rows, covariates=["site"], counts=True), trees=5, min_subjects=80
+    )
     assert {len(nodes(tree)) for tree in fit.trees} == {3}
     assert fit.predict(rows, 1)["mean"].to_list() == rows["event"].to_list()
 
 
 def test_missingness_alone_can_split():
     rows = pl.DataFrame({"id": range(200), "lab": [1.0, None] * 100, "event": [0, 3] * 100})
-    data = rt.from_intervals(rows.with_columns(start=0, stop=1), covariates=["lab"])
+    data = rt.from_intervals(rows.with_columns(start=0, stop=1), covariates=["lab"], counts=True)
     assert rt.fit_forest(data, trees=5).predict(data, 1)["mean"].to_list() == [0, 3] * 100

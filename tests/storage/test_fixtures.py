@@ -13,11 +13,15 @@ EXACT = 1e-5
 STANDARD_ERRORS = 5
 # For a grid's error, and for a simulator whose noise falls on other answers than this one's.
 SLACK = 0.02
+# Release 0.1 counted too little of a period that a stay cuts short. The changelog has the fix.
+CORRECTED = {"format-1-bart_probit", "format-1-bart_logit"}, "cumulative_intensity"
 
 
-@pytest.fixture(
-    params=sorted(FIXTURES.glob("*/*.rt")), ids=lambda path: f"{path.parent.name}-{path.stem}"
-)
+def label(path):
+    return f"{path.parent.name}-{path.stem}"
+
+
+@pytest.fixture(params=sorted(FIXTURES.glob("*/*.rt")), ids=label)
 def path(request):
     return request.param
 
@@ -28,15 +32,18 @@ def stored_answers(path, approximate):
 
 
 def test_exact_answers_are_kept(path):
-    stored, answers = stored_answers(path, False), exact_answers(path.stem, rt.load(path))
+    stored, answers = stored_answers(path, False), exact_answers(path, rt.load(path))
     assert stored
     for key, answer in stored.items():
         expected = np.array(answer["value"], float)
-        np.testing.assert_allclose(answers[key], expected, EXACT, 1e-9, err_msg=key)
+        if label(path) in CORRECTED[0] and key.startswith(CORRECTED[1]):
+            assert (answers[key] >= expected * (1 - EXACT)).all(), key
+        else:
+            np.testing.assert_allclose(answers[key], expected, EXACT, 1e-9, err_msg=key)
 
 
 def test_approximate_answers_are_kept_within_their_error(path):
-    stored, answers = stored_answers(path, True), approximate_answers(path.stem, rt.load(path))
+    stored, answers = stored_answers(path, True), approximate_answers(path, rt.load(path))
     assert set(stored) <= set(answers)
     for key, answer in stored.items():
         value, sd = np.array(answer["value"]), np.array(answer["sd"])
@@ -49,7 +56,7 @@ def test_saving_again_changes_no_answer(path, tmp_path):
     again = rt.load(tmp_path / "again.rt")
     assert again.summary().equals(model.summary())
     for answers in (exact_answers, approximate_answers):
-        np.testing.assert_equal(answers(path.stem, again), answers(path.stem, model))
+        np.testing.assert_equal(answers(path, again), answers(path, model))
 
 
 @pytest.mark.parametrize("folder", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)

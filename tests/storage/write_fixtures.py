@@ -21,10 +21,10 @@ def listed(values):
     return [float(f"{value:.10g}") if np.isfinite(value) else None for value in values]
 
 
-def answers(name, model):
+def answers(path, model):
     """`sd` is the spread of one run's answer from seed to seed."""
-    stored = {key: {"value": listed(value)} for key, value in exact_answers(name, model).items()}
-    runs = [approximate_answers(name, model, seed) for seed in range(SEEDS)]
+    stored = {key: {"value": listed(value)} for key, value in exact_answers(path, model).items()}
+    runs = [approximate_answers(path, model, seed) for seed in range(SEEDS)]
     for key in runs[0]:
         values = np.array([run[key] for run in runs])
         stored[key] = {"value": listed(values.mean(0)), "sd": listed(values.std(0).round(6))}
@@ -40,6 +40,6 @@ for name, (_, fitter) in MODELS[folder.name].items():
         fitter(cohort(name)).save(path)
         print(f"Wrote {path.name}, {path.stat().st_size:,} bytes")
     if not answers_path.exists():
-        stored = answers(name, rt.load(path))
+        stored = answers(path, rt.load(path))
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in stored.items())
         answers_path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
