@@ -23,10 +23,13 @@ from recurtrees.forest.model import ForestFit
 from recurtrees.forest.record import FOREST
 from recurtrees.forest.tuning import tune_forest
 from recurtrees.imputation.tables import impute
+from recurtrees.mean_function.comparison import mcf_compare
 from recurtrees.mean_function.curves import mcf, mcf_test
+from recurtrees.mean_function.negative_binomial import NegativeBinomialFit, fit_negative_binomial
+from recurtrees.mean_function.record import NEGATIVE_BINOMIAL
 from recurtrees.storage.models import load, register
 
-register(bart=BART, cox=COX, forest=FOREST)
+register(bart=BART, cox=COX, forest=FOREST, negative_binomial=NEGATIVE_BINOMIAL)
 
 __all__ = [
     "BartFit",
@@ -36,6 +39,7 @@ __all__ = [
     "DataWarning",
     "EventData",
     "ForestFit",
+    "NegativeBinomialFit",
     "Profile",
     "calibrate_level",
     "calibration",
@@ -48,11 +52,13 @@ __all__ = [
     "fit_bart",
     "fit_cox",
     "fit_forest",
+    "fit_negative_binomial",
     "from_events",
     "from_intervals",
     "impute",
     "load",
     "mcf",
+    "mcf_compare",
     "mcf_test",
     "plot",
     "simulate",

@@ -3,14 +3,11 @@
 from recurtrees.data.stay_lengths import StayLengths
 from recurtrees.features.binning import Variable
 from recurtrees.features.count_formulas import CountFormulas
-from recurtrees.features.design import Coding, Terms
 from recurtrees.features.factors import Factor
 from recurtrees.features.windows import Windows
 from recurtrees.storage.schema import Schema
 
 VARIABLE = Schema(Variable, "name cuts levels has_missing typical")
-CODING = Schema(Coding, "name levels typical has_missing flags_missing")
-TERMS = Schema(Terms, "centre scale", codings=CODING)
 COUNT_FORMULAS = Schema(CountFormulas, "names partners most values")
 FACTOR = Schema(Factor, "name levels subjects")
 WINDOWS = Schema(Windows, "longest mean_rate")

@@ -13,6 +13,7 @@ from recurtrees.plot.curves import (
     relative_intensity,
 )
 from recurtrees.plot.levels import level_effects
+from recurtrees.plot.ratios import forest_plot
 from recurtrees.plot.risk_set import histories
 from recurtrees.plot.scores import calibration, importance, oob_error
 from recurtrees.plot.validation import calibration_summary, decision_curve, evaluation
@@ -25,6 +26,7 @@ __all__ = [
     "diagnostics",
     "evaluation",
     "event_rate",
+    "forest_plot",
     "histories",
     "importance",
     "level_effects",
