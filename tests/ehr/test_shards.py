@@ -60,3 +60,13 @@ def test_a_subject_in_two_shards_is_refused(job):
     fit, reader, _ = job
     with pytest.raises(rt.DataError, match="Split the extract by subject"):
         rt.ehr.forecast_shards(fit, [range(30), range(20, 40)], reader, 30)
+
+
+def test_a_shard_whose_subjects_have_all_left_adds_no_rows(job):
+    fit, reader, data = job
+    present = fit.forecast(data, 30, at=1500)["id"]
+    shards = [set(range(1, 91)) - set(present), present]
+    rows = rt.ehr.forecast_shards(fit, shards, reader, 30, at=1500).collect()
+    assert rows["id"].equals(present)
+    with pytest.raises(rt.DataError, match="Leave `at` out"):
+        rt.ehr.forecast_shards(fit, shards[:1], reader, 30, at=1500)

@@ -3,18 +3,24 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from datetime import date
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from recurtrees._base.arguments import Times
 from recurtrees._base.errors import DataError, about
 from recurtrees._runtime.distribute import map_tasks
 from recurtrees._runtime.execution import Execution
+from recurtrees._tables.clock import names_a_column
 from recurtrees._tables.frames import examples
 from recurtrees.data.event_data import At, EventData
+from recurtrees.data.history import history_at
+from recurtrees.data.read.coerce import forecast_data
 from recurtrees.ehr.extract import Extract
 from recurtrees.fits.fit import Fit
 
@@ -61,7 +67,16 @@ def forecast_shards(
         parts = map_tasks(
             executor, _Scoring.forecast, scoring, enumerate(listed), lambda _: running.advance(1)
         )
-    frames = [pl.scan_parquet(x, glob=False) if isinstance(x, Path) else x.lazy() for x in parts]
+    frames = [
+        pl.scan_parquet(part, glob=False) if isinstance(part, Path) else part.lazy()
+        for part in parts
+        if part is not None
+    ]
+    if not frames:
+        raise DataError(
+            f"No subject of any shard is alive and under observation at {at}. "
+            "Leave `at` out to start from each exit."
+        )
     _refuse_shared_subjects(frames)
     return pl.concat(frames, how="vertical_relaxed")
 
@@ -73,12 +88,13 @@ class _Scoring:
     arguments: dict[str, Any]
     folder: Path | None
 
-    def forecast(self, numbered: tuple[int, Any]) -> pl.DataFrame | Path:
+    def forecast(self, numbered: tuple[int, Any]) -> pl.DataFrame | Path | None:
         number, shard = numbered
         with about(f"Shard {shard if isinstance(shard, str | PathLike) else number}"):
-            rows: pl.DataFrame = self.fit.forecast(
-                self._cohort(shard), progress=False, **self.arguments
-            )
+            data = self._cohort(shard)
+            if _have_all_left(data, self.arguments["at"]):
+                return None
+            rows: pl.DataFrame = self.fit.forecast(data, progress=False, **self.arguments)
         if self.folder is None:
             return rows
         path = self.folder / f"{number:05}.parquet"
@@ -95,6 +111,15 @@ class _Scoring:
                 raise DataError(
                     f"`read` must return EventData or `data, records`, not {type(other).__name__}."
                 )
+
+
+def _have_all_left(data: EventData, at: At) -> bool:
+    """At one time for all. That is an error for a whole cohort, but a shard may hold old cases."""
+    if not isinstance(at, date | Real | str) or names_a_column(at):
+        return False
+    everyone = forecast_data(data)
+    times = everyone.times_of(at)
+    return not history_at(everyone, np.arange(len(times)), times).observed.any()
 
 
 def _empty_folder(folder: Path) -> Path:
