@@ -19,7 +19,8 @@ def magnitude(times: Floats) -> float:
 
 
 def are_whole(times: Floats) -> bool:
-    return not (np.floor(times) < times).any()
+    # Fractional times nearly always show it in their first few.
+    return not any((np.floor(part) < part).any() for part in (np.ravel(times)[:64], times))
 
 
 def _tolerance(times: Floats, offset: float) -> float:

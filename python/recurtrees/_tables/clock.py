@@ -275,7 +275,3 @@ def tied(clock: Clock, zeros: Floats, *times: Floats) -> list[Floats]:
         return list(times)
     merged = ties.merged(np.concatenate(times), ties.magnitude(zeros))
     return np.split(merged, np.cumsum([len(each) for each in times[:-1]]))
-
-
-def origin_dates(zero: Floats, dated: bool) -> pl.Series:
-    return Clock("day", dated).dates(zero).alias("origin")

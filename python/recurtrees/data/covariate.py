@@ -1,6 +1,7 @@
 """One covariate's values over time."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -23,8 +24,8 @@ class Covariate:
 
     @staticmethod
     def constant(values: pl.Series) -> "Covariate":
-        schema = {"subject": pl.UInt32(), "time": pl.Float64(), "value": values.dtype}
-        return Covariate(values.alias("value"), pl.DataFrame(schema=schema))
+        empty = _no_changes if values.dtype == pl.Enum else _shared_no_changes
+        return Covariate(values.alias("value"), empty(values.dtype))
 
     @staticmethod
     def from_rows(
@@ -68,9 +69,11 @@ class Covariate:
         """The values in force at, or just after, sorted (subject, time) keys."""
         subject = queries.real.astype(np.int64)
         if self.changes.is_empty():
-            return self.initial.gather(subject)
-        seen = count_before(self.keys(), queries, inclusive=after)
-        changed = (seen > 0) & (self.changes["subject"].to_numpy()[seen - 1] == subject)
+            everyone = len(subject) == len(self.initial) and (np.diff(subject) == 1).all()
+            return self.initial.clone() if everyone else self.initial.gather(subject)
+        keys = self.keys()
+        seen = count_before(keys, queries, inclusive=after)
+        changed = (seen > 0) & (keys.real[seen - 1] == subject)
         return self.all_values().gather(np.where(changed, len(self.initial) + seen - 1, subject))
 
     def frozen(self) -> "Covariate":
@@ -84,6 +87,14 @@ class Covariate:
     def take(self, rows: Positions) -> "Covariate":
         changes = take_subjects(self.changes, rows, len(self.initial))
         return replace(self, initial=self.initial.gather(rows), changes=changes)
+
+
+def _no_changes(dtype: pl.DataType) -> pl.DataFrame:
+    return pl.DataFrame(schema={"subject": pl.UInt32(), "time": pl.Float64(), "value": dtype})
+
+
+# Making the frame costs more than all else in a small forecast. An Enum's levels are not kept.
+_shared_no_changes = cache(_no_changes)
 
 
 def take_subjects(table: pl.DataFrame, rows: Positions, subjects: int) -> pl.DataFrame:

@@ -25,8 +25,11 @@ def _facts(data: Cohort) -> dict[str, str]:
     ).row(0)
     unit = "" if data.unit is None else f" {data.unit}s"
     varying = [name for name, x in data.covariates.items() if x.changes.height]
+    entrants = (data.with_entrants or data).subjects.height - data.subjects.height
     facts = {
         "subjects": f"{data.subjects.height:,}",
+        "entrants": f"{entrants:,} more with no follow-up yet, for forecasts" if entrants else "",
+        "scored": "from the column `since` of .subjects on" if "since" in data.subjects else "",
         "events": f"{events:,}",
         "deaths": f"{data.subjects['death'].sum():,}" if data.has_deaths else "",
         "follow-up": f"median {median:,g}{unit}, last exit at {longest:,g}",

@@ -22,7 +22,14 @@ def matching(data: SomeCohort, conditions: list[pl.Expr]) -> SomeCohort:
             '`filter` takes Polars expressions that name their columns, as `pl.col("age") > 65`.'
         )
     names = dict.fromkeys(["id", *(name for x in conditions for name in x.meta.root_names())])
-    columns = [subject_column(data, name).alias(name) for name in names]
+    given = {*data.covariates, *(data.source.table.collect_schema() if data.source else ())}
+    columns = [
+        data.subjects[name]
+        if name in data.subjects and name not in given
+        else subject_column(data, name)
+        for name in names
+    ]
+    columns[0] = data.subjects["id"]
     # An Enum refuses comparison with a level that it lacks.
     rows = pl.DataFrame(columns).cast({x.name: pl.String for x in columns if _is_sorted_enum(x)})
     try:
