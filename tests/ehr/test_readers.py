@@ -102,6 +102,12 @@ def test_mimic(reading):
     ]
 
 
+def test_mimic_follow_up_ends_when_deaths_cease_to_be_known():
+    data, _ = ehr.from_mimic(**tables(MIMIC), follow_up=timedelta(10_000))
+    assert data.subjects["exit"].to_list() == [30, (date(2164, 1, 2) - date(2160, 1, 2)).days]
+    assert data.spells["event"].sum() == 3
+
+
 def test_meds_gives_mimics_cohort(tmp_path):
     mimic = tables(MIMIC, try_parse_dates=True)
     people, stays = mimic["patients"], mimic["admissions"]

@@ -127,9 +127,16 @@ def first_discharges(stays: pl.DataFrame) -> pl.DataFrame:
     return first.drop_nulls()
 
 
-def exit_day(end: date | None, follow_up: Length | None) -> pl.Expr:
-    """The earlier of the two that are given."""
-    limits = [] if end is None else [pl.lit(end)]
+def with_mimic_end(people: pl.DataFrame, stays: pl.DataFrame) -> pl.DataFrame:
+    """Adds `end`, the last day on which MIMIC would know of a subject's death."""
+    last = stays.group_by("id").agg(end=pl.max_horizontal(_ADMITTED, _DISCHARGED).max().dt.date())
+    end = pl.max_horizontal("end", "entry") + timedelta(days=MIMIC_FOLLOW_UP)
+    return people.join(last, on="id", how="left").with_columns(end=end)
+
+
+def exit_day(follow_up: Length | None) -> pl.Expr:
+    """From `entry` and `end`."""
+    limits = [pl.col("end")]
     if follow_up is not None:
         days = timedelta(days=int(length_in("day", follow_up, "follow_up")))
         limits.append(pl.col("entry") + days)

@@ -64,21 +64,24 @@ def from_meds(
     _require_some(discharges, rows, "discharge", discharge)
     stays = extract.tidy_stays(_paired(admissions, discharges))
 
-    last_day = None if end is None else extract.read_day(end, "end")
-    if end is None and admissions["time"].dt.year().ge(SHIFTED_YEAR).all():
-        follow_up = MIMIC_FOLLOW_UP if follow_up is None else follow_up
-    elif end is None:
-        # An appointment can be booked ahead, but follow-up cannot run ahead.
-        days = _TIME.dt.date()
-        last_day = rows.select(days.filter(days <= date.today()).max()).collect().item()
     facts = marks.group_by("id").agg(
         born=_TIME.filter(_CODE == BIRTH).min().dt.date(),
         died=_TIME.filter(_CODE == DEATH).min().dt.date(),
         sex=_CODE.str.extract(_SEX).max(),
     )
     people = _entries(entry, stays, rows.filter(~personal)).join(facts, on="id", how="left")
+    if end is not None:
+        people = people.with_columns(end=extract.read_day(end, "end"))
+    elif admissions["time"].dt.year().ge(SHIFTED_YEAR).all():
+        people = extract.with_mimic_end(people, stays)
+        follow_up = MIMIC_FOLLOW_UP if follow_up is None else follow_up
+    else:
+        # An appointment can be booked ahead, but follow-up cannot run ahead.
+        days = _TIME.dt.date()
+        latest = rows.select(days.filter(days <= date.today()).max()).collect().item()
+        people = people.with_columns(end=pl.lit(latest, pl.Date))
     people = people.with_columns(
-        exit=extract.exit_day(last_day, follow_up),
+        exit=extract.exit_day(follow_up),
         age=extract.age_at(pl.col("entry"), pl.col("born")),
     )
     # What is true of a subject at all times is known from birth, or at least from entry.

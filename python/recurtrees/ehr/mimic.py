@@ -30,7 +30,7 @@ def from_mimic(
     `patients` and `admissions` give the cohort. `diagnoses_icd`, `procedures_icd` and `drgcodes`
     are coded after a stay, so their records are dated at its discharge. `labevents`,
     `prescriptions` and `omr` have dates of their own. MIMIC-IV knows of deaths for only a year
-    after the last discharge, so a longer `follow_up` misses some.
+    after the last discharge, so a longer `follow_up` ends there.
     """
     people, visits = Table("patients", patients), Table("admissions", admissions)
     stays = visits.rows.select(
@@ -49,8 +49,9 @@ def from_mimic(
         born=people.number("anchor_year") - people.number("anchor_age"),
         died=people.day("dod"),
     ).collect()
-    subjects = subjects.join(extract.first_discharges(tidy), on="id").with_columns(
-        exit=extract.exit_day(None, follow_up), age=pl.col("entry").dt.year() - pl.col("born")
+    subjects = subjects.join(extract.first_discharges(tidy), on="id")
+    subjects = extract.with_mimic_end(subjects, tidy).with_columns(
+        exit=extract.exit_day(follow_up), age=pl.col("entry").dt.year() - pl.col("born")
     )
     id, discharge = pl.col("id"), pl.col("discharged").dt.date()
     records = [
