@@ -93,6 +93,8 @@ FORMAT_2 = FORMAT_1 | {
     "forest_levels": (many_levels, forest),
     "cox_ghosh_lin": (plain, partial(rt.fit_cox, model="ghosh_lin")),
     "cox_strata": (partial(plain, ("age", "smoker")), partial(rt.fit_cox, strata="ward")),
+    "cox_composite": (plain, partial(rt.fit_cox, outcome="composite")),
+    "negative_binomial": (plain, lambda data: rt.fit_negative_binomial(data)),
     "cox_features": (featured, partial(rt.fit_cox, missing="indicator", ridge=1)),
 }
 MODELS = {"format-1": FORMAT_1, "format-2": FORMAT_2}
@@ -124,7 +126,7 @@ def exact_answers(path, model):
         }
     else:
         frames = {"coefficients": model.coefficients.select("coef", "se", "se_robust")}
-        if model.has_intensity:
+        if getattr(model, "has_intensity", False):
             frames |= {
                 "cumulative_intensity": model.cumulative_intensity(few, TIMES).select("mean", "se"),
                 "log_likelihood": model.log_likelihood(few).select("log_likelihood"),
@@ -136,7 +138,7 @@ def exact_answers(path, model):
 
 def format_2_frames(name, model, few):
     frames = {"drift": model.drift(cohort(name)).sort("variable").select("distance")}
-    if name.startswith("forest") or getattr(model, "has_intensity", False):
+    if name.startswith("forest") or (name.startswith("cox") and name != "cox_composite"):
         forecast = model.forecast(few, [10, 40], at=100)
         frames["forecast"] = forecast.select("mean", "p_event", "p_death", "stay_time")
     if name in ("bart", "bart_levels"):
@@ -155,7 +157,7 @@ def approximate_answers(path, model, seed=0):
     name, few = path.stem, cohort(path.stem).take(np.arange(ASKED_SUBJECTS))
     if name.startswith("forest"):
         return {}
-    if name.startswith("cox"):
+    if not name.startswith("bart"):
         return flattened({"predict": model.predict(few, TIMES).select("mean")})
     effort = {"samples": 240, "paths": 16, "seed": seed}
     # An old file may say that a refit would forecast better.

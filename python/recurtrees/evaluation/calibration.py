@@ -15,12 +15,12 @@ from recurtrees._runtime.execution import Execution
 from recurtrees._stats.normal import critical_value
 from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
+from recurtrees.data.groups import subject_groups
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.forecasts import ScoredForecast, asks_for_forecast
 from recurtrees.evaluation.observed import Chances, Counts
 from recurtrees.evaluation.predictions import Predictor
 from recurtrees.fits.ranking import common_time
-from recurtrees.mean_function.curves import subject_groups
 
 MAX_GROUPS, MAX_SUBGROUPS, MAX_ROWS = 1000, 1000, 20_000
 

@@ -16,8 +16,8 @@ from recurtrees._runtime.distribute import map_tasks
 from recurtrees._runtime.execution import Execution
 from recurtrees._tables.source import Source
 from recurtrees.data.event_data import At, EventData
+from recurtrees.data.groups import subject_groups
 from recurtrees.data.read.coerce import require_event_data
-from recurtrees.mean_function.curves import subject_groups
 
 Fitter: TypeAlias = Callable[[EventData], Any]
 Result = TypeVar("Result")

@@ -29,6 +29,10 @@ class Predictor:
     def __post_init__(self) -> None:
         if not hasattr(self.fit, "predict"):
             raise DataError(f"Expected a fitted model, not {type(self.fit).__name__}.")
+        if (outcome := getattr(self.fit, "outcome", "events")) != "events":
+            raise DataError(
+                f"Scores are for predictions of the events, not of `outcome={outcome!r}`."
+            )
 
     def call(self, method: str, data: EventData, *args: Any, **named: Any) -> Any:
         if not hasattr(self.fit, method):
