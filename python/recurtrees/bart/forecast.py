@@ -67,18 +67,12 @@ class Predictor:
     def states(self, data: EventData) -> States:
         return States.at_entry(self.posterior, data, self.formula_names)
 
-    def events(
-        self, simulator: Simulator, summary: Summary, times: Floats, data: EventData
-    ) -> pl.DataFrame:
-        """By subject and time. `times` is one ascending list, or [subject, k]."""
-        states = self.states(data)
-        ends = np.maximum(times, states.time[:, None])
-        return simulator.by_start(states, ends, summary, details=False)
-
     def table(
         self, simulator: Simulator, summary: Summary, times: Floats, data: EventData
     ) -> pl.DataFrame:
-        keys, values = subject_times(data, times), self.events(simulator, summary, times, data)
+        keys, states = subject_times(data, times), self.states(data)
+        ends = np.maximum(times, states.time[:, None])
+        values = simulator.by_start(states, ends, summary, details=False)
         if summary.draws:
             keys = keys[np.arange(values.height) // (values.height // keys.height)]
         return keys.hstack(values)

@@ -4,18 +4,16 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import polars as pl
 
 from recurtrees._base.arguments import Times, checked_seed, one_of, sorted_times, whole_number
-from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError, warn
 from recurtrees._runtime.execution import Execution
 from recurtrees._tables.frames import Frame
 from recurtrees.bart.contrasts import Contrasts
 from recurtrees.bart.curves import Curves
 from recurtrees.bart.forecast import Forecaster, Predictor
-from recurtrees.bart.native import MEAN, Summary
+from recurtrees.bart.native import Summary
 from recurtrees.bart.simulation import Simulator
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
@@ -23,7 +21,7 @@ from recurtrees.fits.batches import in_batches
 from recurtrees.fits.forecasts import Horizons, forecast_table, read_horizons
 
 SAMPLES = 128
-PREDICT_PATHS, FORECAST_PATHS = 8, 8
+PREDICT_PATHS, FORECAST_PATHS = 4, 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,8 +29,8 @@ class BartFit(Contrasts):
     """Posterior draws of the trees.
 
     Summaries have `mean`, and `lower` and `upper` unless `level` is None. With `draws=True` they
-    have `chain`, `draw` and `value` instead. `executor` takes the subjects in batches, each on
-    `threads` threads, and `progress` shows a bar for long calls.
+    have `chain`, `draw` and `value` instead. An `executor`, which may be a Dask client, takes the
+    subjects in batches, each on `threads` threads. `progress` shows a bar for long calls.
     """
 
     def intensity(
@@ -98,7 +96,7 @@ class BartFit(Contrasts):
         work = partial(
             curves.incidence, self._effect_times(cohort, times), Summary.of(level, draws)
         )
-        return in_batches(work, cohort, execution, self.posterior.variables)
+        return in_batches(work, cohort, execution)
 
     def log_likelihood(
         self, data: EventData, *, threads: int | None = None, progress: bool = True
@@ -131,7 +129,7 @@ class BartFit(Contrasts):
         simulator = self._simulator(samples, paths, seed, execution.in_task)
         summary, points = Summary.of(level, draws), sorted_times(times)
         work = partial(Predictor.of(self).table, simulator, summary, points)
-        return in_batches(work, self._baseline(data), execution, self.posterior.variables)
+        return in_batches(work, self._baseline(data), execution)
 
     def forecast(
         self,
@@ -164,15 +162,9 @@ class BartFit(Contrasts):
         layout = self.posterior.layout
         horizons = read_horizons(horizon, layout.end - layout.start, data)
         numbers = partial(self._forecaster().numbers, simulator, Summary.of(level, draws))
-        table = forecast_table(numbers, data, horizons, at, execution, self.posterior.variables)
+        table = forecast_table(numbers, data, horizons, at, execution)
         self._warn_of_drift(data)
         return table
-
-    def _expected_at(self, data: EventData, times: Floats, execution: Execution) -> Floats:
-        """The `mean` of `predict` at `times[subject, k]`, which ascend along k."""
-        simulator = self._simulator(SAMPLES, PREDICT_PATHS, 0, execution)
-        means = Predictor.of(self).events(simulator, MEAN, times, self._baseline(data))["mean"]
-        return np.reshape(means.to_numpy(), (data.subjects.height, -1))
 
     def _predicted_means(self, data: Frame, times: Times) -> pl.Series:
         return self.predict(data, times, level=None, progress=False)["mean"]
@@ -189,7 +181,7 @@ class BartFit(Contrasts):
         work = partial(
             Curves(self.posterior, execution.in_task).by_subject, quantity, points, summary
         )
-        return in_batches(work, require_event_data(data), execution, self.posterior.variables)
+        return in_batches(work, require_event_data(data), execution)
 
     def _baseline(self, data: EventData | Frame) -> EventData:
         cohort = as_event_data(data, self.covariate_names, self.training.id)

@@ -1,7 +1,6 @@
 """What every fitted model can do."""
 
 import dataclasses
-import html
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -13,6 +12,7 @@ import polars as pl
 
 from recurtrees._base.arguments import Times, sorted_times
 from recurtrees._base.errors import DataError
+from recurtrees._base.html import html_table
 from recurtrees._tables.frames import Frame
 from recurtrees.data.event_data import EventData
 from recurtrees.data.records.recipe import Recipe
@@ -105,16 +105,7 @@ class Fit(ABC):
         return "\n".join([type(self).__name__, *lines])
 
     def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><th style='text-align: left'>{html.escape(item)}</th>"
-            f"<td style='text-align: left'>{html.escape(str(value))}</td></tr>"
-            for item, value in self.summary().rows()
-        )
-        # The classes stop notebooks from typesetting the text between two dollar signs.
-        return (
-            "<table class='tex2jax_ignore mathjax_ignore'>"
-            f"<caption>{type(self).__name__}</caption>{rows}</table>"
-        )
+        return html_table(type(self).__name__, self.summary().rows())
 
 
 def _freeze_arrays(value: object) -> None:

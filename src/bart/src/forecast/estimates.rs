@@ -1,8 +1,7 @@
 //! From runs of the simulation to posterior draws and their summaries.
 //!
-//! Simulation noise would widen an interval. So the draws are dealt into groups that share their
-//! random numbers, each also with a run of one reference draw, whose departure from its own average
-//! over the groups is divided out.
+//! Simulation noise would widen an interval. So one reference draw is also run on each draw's random
+//! numbers, and its departure from its own average is divided out.
 
 use std::ops::Range;
 
@@ -15,15 +14,13 @@ use super::{BLOCK_STARTS, Forecast};
 use crate::posterior::Reduction;
 use crate::simd::WORD;
 
-/// Draws in a group, when each start has its own result.
-const GROUP_DRAWS: usize = 4;
-/// Groups, and the most subjects with numbers of their own, when a cohort is averaged.
+/// Groups of draws that share their numbers, and the most subjects with numbers of their own, when a cohort is averaged.
 const COHORT_GROUPS: usize = 8;
 const COHORT_SETS: usize = 8192;
 /// A cohort is dealt to at most this many tasks for each group, whatever the number of threads.
 const COHORT_TASKS: usize = 16;
 /// The most values of draws that a block holds.
-const BLOCK_VALUES: usize = 1 << 24;
+const BLOCK_VALUES: usize = 1 << 23;
 
 /// Each is `[start][horizon]`. All but `events` are empty unless the details were asked for.
 #[derive(Default)]
@@ -87,8 +84,7 @@ impl Forecast<'_> {
         let (starts, draws) = (self.starts.time.len(), self.draws.len());
         let halvings = (0..=self.paths.next_power_of_two().ilog2()).rev();
         let choices: Vec<_> = halvings.map(|k| self.paths.div_ceil(1 << k)).collect();
-        let groups = draws.div_ceil(GROUP_DRAWS);
-        let numbers = Numbers::new(&self.stays, self.seed, 0, groups, &choices);
+        let numbers = Numbers::new(&self.stays, self.seed, 0, draws, &choices);
         let size = starts.div_ceil(rayon::current_num_threads());
         let size = size.min(BLOCK_STARTS).next_multiple_of(WORD);
         let size = size.min(BLOCK_VALUES.div_ceil(draws * self.horizons()));
@@ -123,33 +119,40 @@ impl Forecast<'_> {
         detail: Detail,
     ) -> Result<Vec<f64>> {
         let (draws, outputs) = (self.draws.len(), simulator.events.len());
-        let (groups, spread) = (draws.div_ceil(GROUP_DRAWS), reduction != Reduction::Mean);
         let (mut means, mut runs) = (vec![0.0; outputs], Vec::new());
+        let occasional = |output: usize| simulator.is_occasional(output / self.horizons());
+        let occasional = Vec::from_iter((0..outputs).map(occasional));
         for place in 0..draws {
-            simulator.run(place, numbers.set(place % groups), detail)?;
+            simulator.run(place, numbers.set(place), detail)?;
             for (mean, &events) in means.iter_mut().zip(&simulator.events) {
                 *mean += f64::from(events);
             }
-            if spread {
-                runs.push(simulator.events.clone());
+            if reduction != Reduction::Mean {
+                let both = simulator.first_events.iter().zip(&simulator.events);
+                let chosen = |((&first, &all), &occasional)| if occasional { first } else { all };
+                runs.extend(both.zip(&occasional).map(chosen));
             }
         }
         means.iter_mut().for_each(|mean| *mean /= draws as f64);
-        if !spread {
+        if reduction == Reduction::Mean {
             return Ok(means);
         }
-        for group in 0..groups {
-            simulator.run(self.reference(), numbers.set(group), Detail::None)?;
-            runs.push(simulator.events.clone());
+        let mut references = Vec::new();
+        for place in (0..draws).filter(|_| occasional.contains(&false)) {
+            simulator.run(self.reference(), numbers.set(place), Detail::Noise)?;
+            references.extend(&simulator.events);
         }
-        let (mut out, mut values) = (Vec::new(), Vec::new());
+        let mut out = Vec::new();
         for (output, mean) in means.into_iter().enumerate() {
-            values.clear();
-            values.extend(runs.iter().map(|run| run[output]));
-            let (values, references) = values.split_at_mut(draws);
-            divide_out_noise(values, references);
+            let by_draw =
+                |runs: &[f32]| Vec::from_iter(runs[output..].iter().step_by(outputs).copied());
+            let mut values = by_draw(&runs);
+            match occasional[output] {
+                true => add_later_events(&mut values, mean),
+                false => divide_out_noise(&mut values, &by_draw(&references)),
+            }
             let first = out.len();
-            reduction.append(values, &mut out);
+            reduction.append(&values, &mut out);
             if let Reduction::Summary(_) = reduction {
                 // To the last bit what it is without the interval.
                 out[first] = mean;
@@ -232,7 +235,22 @@ impl Forecast<'_> {
     }
 }
 
-/// Draws take the groups in turn. Keeps the mean of `values`.
+/// From each draw's chance of a first event to its expected events, whose mean is known. While
+/// later events are rare they go as the square of that chance.
+fn add_later_events(chances: &mut [f32], mean: f64) {
+    let sum = |power: i32| {
+        chances
+            .iter()
+            .map(|&p| f64::from(p).powi(power))
+            .sum::<f64>()
+    };
+    let factor = ((mean * chances.len() as f64 - sum(1)) / sum(2)).max(0.0);
+    for chance in chances.iter_mut().filter(|_| factor.is_finite()) {
+        *chance += (factor * f64::from(*chance).powi(2)) as f32;
+    }
+}
+
+/// Draws take the references in turn. Keeps the mean of `values`.
 fn divide_out_noise(values: &mut [f32], references: &[f32]) {
     let total: f32 = values.iter().sum();
     if total < 1e-20 || references.iter().any(|&reference| reference < 1e-20) {

@@ -72,7 +72,7 @@ pub struct Cursor {
 impl Cursor {
     pub const START: Self = Self {
         first: 0,
-        from: [f64::INFINITY; WORD],
+        from: [f64::MIN; WORD],
         risks: Risks::NONE,
         before: Expected::NOTHING,
     };
@@ -280,6 +280,7 @@ impl<'a> NextEvent<'a> {
     #[inline(always)]
     pub fn expected_by(
         &self,
+        simd: impl Lanes,
         horizons: &Positions,
         cursor: &mut Cursor,
         everything: bool,
@@ -291,27 +292,48 @@ impl<'a> NextEvent<'a> {
                 WORD => cursor.first += 1,
                 _ => {}
             }
-            let mut begun = [0; WORD];
+            let mut begun = Word::ZERO;
             for lane in 0..WORD {
-                let (new, old) = (stretch.from[lane], cursor.from[lane]);
-                begun[lane] = u32::from(new < horizons[lane]);
-                cursor.from[lane] = if new < horizons[lane] { new } else { old };
+                begun.0[lane] = if stretch.from[lane] < horizons[lane] {
+                    1.0
+                } else {
+                    0.0
+                };
+                let from = if stretch.from[lane] < horizons[lane] {
+                    stretch.from[lane]
+                } else {
+                    f64::MIN
+                };
+                cursor.from[lane] = if from > cursor.from[lane] {
+                    from
+                } else {
+                    cursor.from[lane]
+                };
             }
             let (to, risks) = (&mut cursor.risks, &stretch.risks);
-            copy_where(&begun, &risks.event, &mut to.event);
-            copy_where(&begun, &risks.death, &mut to.death);
-            copy_where(&begun, &risks.frailty_rate, &mut to.frailty_rate);
-            copy_where(&begun, &risks.reached, &mut to.reached);
-            copy_where(&begun, &before.event, &mut cursor.before.event);
+            copy_where(simd, &begun, &risks.event, &mut to.event);
+            copy_where(simd, &begun, &risks.death, &mut to.death);
+            copy_where(simd, &begun, &risks.frailty_rate, &mut to.frailty_rate);
+            copy_where(simd, &begun, &risks.reached, &mut to.reached);
+            copy_where(simd, &begun, &before.event, &mut cursor.before.event);
             if everything {
-                copy_where(&begun, &before.death, &mut cursor.before.death);
-                copy_where(&begun, &before.alive, &mut cursor.before.alive);
-                copy_where(&begun, &before.in_stay, &mut cursor.before.in_stay);
+                copy_where(simd, &begun, &before.death, &mut cursor.before.death);
+                copy_where(simd, &begun, &before.alive, &mut cursor.before.alive);
+                copy_where(simd, &begun, &before.in_stay, &mut cursor.before.in_stay);
             }
         }
         let mut ends = *horizons;
         for lane in 0..WORD {
-            ends[lane] = ends[lane].min(self.end[lane]);
+            let end = if ends[lane] < self.end[lane] {
+                ends[lane]
+            } else {
+                self.end[lane]
+            };
+            ends[lane] = if cursor.from[lane] > f64::MIN {
+                end
+            } else {
+                f64::MIN
+            };
         }
         let periods = periods_between(&cursor.from, &ends);
         let departures = cursor
@@ -373,9 +395,9 @@ fn periods_between(from: &Positions, to: &Positions) -> Word {
 }
 
 #[inline(always)]
-fn copy_where(chosen: &[u32; WORD], from: &Word, to: &mut Word) {
-    for lane in 0..WORD {
-        let (new, old) = (from.0[lane], to.0[lane]);
-        to.0[lane] = if chosen[lane] != 0 { new } else { old };
+fn copy_where<S: Lanes>(simd: S, chosen: &Word, from: &Word, to: &mut Word) {
+    let lanes = chosen.vectors::<S>().iter().zip(from.vectors::<S>());
+    for ((&chosen, &new), old) in lanes.zip(to.vectors_mut::<S>()) {
+        *old = simd.select_f32s(simd.less_than_f32s(simd.splat_f32s(0.0), chosen), new, *old);
     }
 }

@@ -12,9 +12,11 @@ use super::Stays;
 /// Later events reuse the numbers of other sets.
 const EVENTS: usize = 64;
 const STREAM: u64 = u64::MAX;
+/// [`Numbers::OCCASIONAL`] is for one set in so many.
+pub const OCCASIONALLY: usize = 4;
 
 /// The places in a set that hold the numbers of one subject's paths.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Slots {
     first: u32,
     count: u16,
@@ -59,9 +61,12 @@ pub struct Numbers<'a> {
 }
 
 impl<'a> Numbers<'a> {
+    /// One path, whose numbers are spread over only the sets in which it is followed.
+    pub const OCCASIONAL: Slots = Slots::only(0);
+
     /// Numbers with different keys are independent. `choices` ascend.
     pub fn new(stays: &'a Stays, seed: u64, key: usize, sets: usize, choices: &[usize]) -> Self {
-        let mut width = 0;
+        let mut width = 1;
         let slots = |&count: &usize| {
             width += count;
             Slots {
@@ -87,8 +92,11 @@ impl<'a> Numbers<'a> {
     fn uniforms(&self, purpose: usize) -> Vec<f32> {
         let (sets, width) = (self.sets, self.width);
         let random = &mut stream(self.seed, [STREAM, self.key, purpose as u64]);
-        let (mut table, mut order) = (vec![0.0; sets * width], Vec::from_iter(0..sets));
-        for slots in self.choices.iter().map(|slots| slots.range()) {
+        let mut table = vec![0.5; sets * width];
+        let choices = self.choices.iter().map(|slots| (slots.range(), 1));
+        for (slots, every) in choices.chain([(Self::OCCASIONAL.range(), OCCASIONALLY)]) {
+            let (sets, width) = (sets.div_ceil(every), width * every);
+            let mut order = Vec::from_iter(0..sets);
             for (stratum, slot) in slots.clone().enumerate() {
                 order.shuffle(random);
                 for (set, &place) in order.iter().enumerate() {

@@ -8,16 +8,18 @@ use super::Forecast;
 use super::arrivals::Arrivals;
 use super::covariates::Covariates;
 use super::next_event::{Cursor, NextEvent};
-use super::numbers::{EventNumbers, NumberSet, Numbers, Slots};
+use super::numbers::{EventNumbers, NumberSet, Numbers, OCCASIONALLY, Slots};
 use super::terms::{COUNT, Dynamics, SINCE, TIME};
 use crate::posterior::Frailty;
-use crate::simd::{WORD, vectorized};
+use crate::simd::{Lanes, WORD, vectorized};
 
 const MAX_EVENTS: usize = 10_000;
 /// Below this share of its first weight a path faces Russian roulette, and survives at this weight.
 const LIGHT: f32 = 0.125;
-/// The least share of the paths for a start inside a stay, whose end is unknown.
-const STAY_SHARE: f32 = 0.25;
+
+/// A start whose share of the paths comes to less than this has its later events followed in only
+/// some of the draws.
+const LEAST_PATHS: f32 = 0.3;
 
 /// What a run records beside the events.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,6 +28,8 @@ pub enum Detail {
     TimeAlive,
     /// Adds to the [`Totals`].
     Totals,
+    /// Nothing, and leaves out the starts whose later events are rare.
+    Noise,
 }
 
 /// Sums over runs, each `[start][horizon]`.
@@ -88,8 +92,12 @@ pub struct Simulator<'a> {
     /// The events of the last few `next_paths`, which have yet to be placed.
     arrivals: Arrivals,
     detail: Detail,
+    /// What this run's later events count for, where they are followed only in some draws.
+    occasional_weight: f32,
     /// Of the latest run, `[start][horizon]`.
     pub events: Vec<f32>,
+    /// The part of `events` that are first events.
+    pub first_events: Vec<f32>,
     pub time_alive: Vec<f32>,
     pub totals: Totals,
 }
@@ -107,7 +115,7 @@ impl<'a> Simulator<'a> {
                 now,
                 time_bin: bin(&layout.time_cuts, 0.0) as u8,
                 since_bin: bin(&layout.since_cuts, starts.last_event[start]) as u8,
-                slots: Slots::only(0),
+                slots: Numbers::OCCASIONAL,
                 frailty_shape: 1.0,
             }
         };
@@ -127,26 +135,37 @@ impl<'a> Simulator<'a> {
             arrivals: Arrivals::EMPTY,
             detail: Detail::None,
             events: vec![0.0; ends.len()],
+            first_events: vec![0.0; ends.len()],
+            occasional_weight: 0.0,
             time_alive: vec![0.0; ends.len()],
             totals: Totals::default(),
         }
     }
 
     /// Only the events after the first are random, so each start gets paths in proportion to
-    /// their share of its events in a trial run.
+    /// their share of its events in a trial run. One inside a stay, whose end is unknown, gets all.
     pub fn share_out_paths(&mut self, numbers: &Numbers) -> Result<()> {
-        let slots = numbers.slots(0.5);
+        let (forecast, slots) = (self.forecast, numbers.slots(1.0));
         self.starts.iter_mut().for_each(|start| start.slots = slots);
-        self.run(self.forecast.reference(), numbers.set(0), Detail::Totals)?;
-        let (totals, horizons) = (std::mem::take(&mut self.totals), self.forecast.horizons());
-        let in_stay_for = &self.forecast.starts.in_stay_for[self.first..];
+        self.run(forecast.reference(), numbers.set(0), Detail::None)?;
+        let in_stay_for = &forecast.starts.in_stay_for[self.first..];
         for (index, start) in self.starts.iter_mut().enumerate() {
-            let last = (index + 1) * horizons - 1;
-            let later = 1.0 - totals.at_least[0][last] as f32 / self.events[last];
-            let least = STAY_SHARE * f32::from(!in_stay_for[index].is_nan());
-            start.slots = numbers.slots(later.max(least));
+            let last = (index + 1) * forecast.horizons() - 1;
+            let first = self.first_events[last];
+            // Few paths can miss the later events, which at a steady rate would be about this share.
+            let later = (1.0 - first / self.events[last]).max(first / 2.0);
+            start.slots = match in_stay_for[index].is_nan() {
+                true if later * (forecast.paths as f32) < LEAST_PATHS => Numbers::OCCASIONAL,
+                true => numbers.slots(later),
+                false => slots,
+            };
         }
         Ok(())
+    }
+
+    /// Whether a start's later events are followed in only some of the draws.
+    pub fn is_occasional(&self, start: usize) -> bool {
+        self.starts[start].slots == Numbers::OCCASIONAL
     }
 
     /// So that the noise averages out over a cohort.
@@ -172,9 +191,12 @@ impl<'a> Simulator<'a> {
                 vectorized!(|simd| {
                     self.load(dynamics, word, event);
                     self.next_event.run(simd, dynamics, word.len());
-                    self.credit(word, event);
+                    self.credit(simd, word, event);
                     self.draw_next_events(word, event, of_slot, numbers.roulette());
                 });
+            }
+            if event == 0 {
+                self.first_events.copy_from_slice(&self.events);
             }
             if self.arrivals.len > 0 {
                 vectorized!(|_| self.place_arrivals());
@@ -194,15 +216,23 @@ impl<'a> Simulator<'a> {
         let clock = &forecast.posterior.layout.clock;
         self.events.fill(0.0);
         match self.detail {
-            Detail::None => {}
+            Detail::None | Detail::Noise => {}
             Detail::TimeAlive => self.time_alive.fill(0.0),
             Detail::Totals => {
                 self.totals.death.resize(self.ends.len(), 0.0);
                 self.totals.stay_time.resize(self.ends.len(), 0.0);
             }
         }
+        let draws = forecast.draws.len();
+        self.occasional_weight = match place % OCCASIONALLY {
+            0 => draws as f32 / draws.div_ceil(OCCASIONALLY) as f32,
+            _ => 0.0,
+        };
         let prior = forecast.posterior.events.frailty(forecast.draws[place]);
         for (index, start) in self.starts.iter_mut().enumerate() {
+            if self.detail == Detail::Noise && start.slots == Numbers::OCCASIONAL {
+                continue;
+            }
             let known = self.first + index;
             let Frailty { shape, rate } = forecast.frailty(known, place).unwrap_or(prior);
             start.frailty_shape = shape;
@@ -271,7 +301,7 @@ impl<'a> Simulator<'a> {
 
     /// Adds what is expected of each path up to its next event.
     #[inline(always)]
-    fn credit(&mut self, paths: &[SimulatedPath], event: usize) {
+    fn credit(&mut self, simd: impl Lanes, paths: &[SimulatedPath], event: usize) {
         let (horizons, mut cursor) = (self.forecast.horizons(), Cursor::START);
         for horizon in 0..horizons {
             let index = |path: &SimulatedPath| path.start as usize * horizons + horizon;
@@ -281,8 +311,10 @@ impl<'a> Simulator<'a> {
                 for (end, path) in ends.iter_mut().zip(paths) {
                     *end = self.ends[index(path)];
                 }
-                let everything = self.detail != Detail::None;
-                earlier = self.next_event.expected_by(&ends, &mut cursor, everything);
+                let everything = matches!(self.detail, Detail::TimeAlive | Detail::Totals);
+                earlier = self
+                    .next_event
+                    .expected_by(simd, &ends, &mut cursor, everything);
                 &earlier
             } else {
                 &self.next_event.expected
@@ -320,7 +352,12 @@ impl<'a> Simulator<'a> {
     ) {
         for (lane, path) in (0..WORD).zip(paths) {
             let slots = path.slots.range();
-            let weight = path.weight * self.next_event.goes_on.0[lane] / slots.len() as f32;
+            let share = match event {
+                0 if path.slots == Numbers::OCCASIONAL => self.occasional_weight,
+                0 => 1.0 / slots.len() as f32,
+                _ => 1.0,
+            };
+            let weight = path.weight * self.next_event.goes_on.0[lane] * share;
             let least_weight = match event {
                 0 => LIGHT * weight,
                 _ => path.least_weight,

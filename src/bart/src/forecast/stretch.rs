@@ -2,7 +2,7 @@
 
 #![expect(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
 
-use crate::posterior::Frailty;
+use crate::posterior::{Evened, Frailty};
 use crate::simd::math::chance;
 use crate::simd::{WORD, Word};
 
@@ -55,19 +55,25 @@ impl Risks {
     #[inline(always)]
     pub fn departures(&self, parts: Parts, frailty_shape: &Word, periods: &Word) -> Departures {
         let (mut event, mut death, mut ratio) = (self.event, self.death, Word([1.0; WORD]));
-        let frailty = |lane: usize| Frailty {
-            shape: frailty_shape.0[lane],
-            rate: self.frailty_rate.0[lane],
-        };
-        if parts.frailty && parts.death {
-            for lane in 0..WORD {
-                let found = frailty(lane).time_ratio(event.0[lane], periods.0[lane], parts.periods);
-                ratio.0[lane] = if event.0[lane] > 0.0 { found } else { 1.0 };
-            }
-        }
         if parts.frailty {
+            let ([mut totals, mut logs, mut shrinks], mut uneven) = ([Word::ZERO; 3], false);
             for lane in 0..WORD {
-                event.0[lane] = frailty(lane).even_hazard(event.0[lane], periods.0[lane]);
+                let (shape, rate) = (frailty_shape.0[lane], self.frailty_rate.0[lane]);
+                let evened = Frailty { shape, rate }.evened(event.0[lane], periods.0[lane]);
+                (event.0[lane], totals.0[lane]) = (evened.hazard, evened.total);
+                (logs.0[lane], shrinks.0[lane]) = (evened.log, evened.shrink);
+                uneven |= evened.is_uneven();
+            }
+            if parts.death && uneven {
+                for lane in 0..WORD {
+                    let evened = Evened {
+                        hazard: event.0[lane],
+                        total: totals.0[lane],
+                        log: logs.0[lane],
+                        shrink: shrinks.0[lane],
+                    };
+                    ratio.0[lane] = evened.time_ratio(periods.0[lane], parts.periods);
+                }
             }
         }
         let (mut hazard, mut leaves) = (Word::ZERO, Word::ZERO);

@@ -86,23 +86,49 @@ impl Frailty {
         self.shape * log * mean_survival(typical) * f32::from(u8::from(ticks > 0.0))
     }
 
-    /// The constant hazard with the same chance of no event in so many periods.
+    /// Periods of one hazard, as if the hazard given the past were constant through them too.
     #[inline(always)]
-    pub fn even_hazard(self, per_period: f32, periods: f32) -> f32 {
-        let (relative, log) = self.growth(per_period * periods);
-        per_period * self.mean() * log / relative
+    pub fn evened(self, per_period: f32, periods: f32) -> Evened {
+        let step = per_period / self.rate;
+        let relative = (step * periods).clamp(TINY, HUGE);
+        let log = ln_1p(relative);
+        let shrink = log / relative;
+        Evened {
+            hazard: step * self.shape * shrink,
+            total: self.shape * log,
+            log,
+            shrink,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Evened {
+    /// The constant hazard with the same chance of no event.
+    pub hazard: f32,
+    /// Its sum over the periods.
+    pub total: f32,
+    /// The log of the growth of the frailty's rate, and its ratio to the relative growth.
+    pub log: f32,
+    pub shrink: f32,
+}
+
+impl Evened {
+    /// Whether [`Self::time_ratio`] differs from 1 by more than about a part in 2,000.
+    #[inline(always)]
+    pub fn is_uneven(self) -> bool {
+        self.total * self.log > 0.006
     }
 
-    /// The mean time without an event, over what it would be under [`Self::even_hazard`]. Frail
-    /// subjects have theirs early, which leaves less time in which death could come first.
+    /// The true mean time without an event, over that under the constant hazard. Frail subjects
+    /// have their events early, which leaves less time in which death could come first.
     #[inline(always)]
-    pub fn time_ratio(self, per_period: f32, periods: f32, in_ticks: bool) -> f32 {
-        let (relative, log) = self.growth(per_period * periods);
-        let hazard = self.shape * log;
-        let ratio = log * mean_survival(hazard - log) / (relative * mean_survival(hazard));
+    pub fn time_ratio(self, periods: f32, in_ticks: bool) -> f32 {
+        let ratio = self.shrink * mean_survival(self.total - self.log) / mean_survival(self.total);
         // The trapezoid rule's share of a parabola, since ticks sum where time integrates.
         let share = 1.0 - f32::from(u8::from(in_ticks)) / (periods * periods).max(1.0);
-        1.0 - (1.0 - ratio).max(0.0) * share
+        let ratio = 1.0 - (1.0 - ratio).max(0.0) * share;
+        if self.is_uneven() { ratio } else { 1.0 }
     }
 }
 

@@ -244,8 +244,9 @@ impl Histories {
                 if let Some(frailties) = &mut frailties {
                     for lane in 0..GROUP {
                         let (frailty, hazard) = (frailties.get(lane), event[lane]);
-                        ratio[lane] = frailty.time_ratio(hazard, periods, in_ticks);
-                        event[lane] = frailty.even_hazard(hazard, periods);
+                        let evened = frailty.evened(hazard, periods);
+                        (event[lane], ratio[lane]) =
+                            (evened.hazard, evened.time_ratio(periods, in_ticks));
                         frailties.set(lane, frailty.exposed(hazard * periods));
                     }
                 }

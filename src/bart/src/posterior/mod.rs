@@ -11,7 +11,7 @@ mod usage;
 use std::sync::OnceLock;
 
 pub use curves::{Curves, Quantity, SubjectTimes};
-pub(crate) use frailty::{Frailty, mean_survival};
+pub(crate) use frailty::{Evened, Frailty, mean_survival};
 use recurtrees_core::{Error, Result};
 pub use reduce::Reduction;
 pub use usage::SplitCounts;
