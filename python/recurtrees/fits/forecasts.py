@@ -1,6 +1,6 @@
 """The arguments and the result of `forecast`, for any model that can supply the numbers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 from typing import TypeAlias, cast
@@ -17,7 +17,6 @@ from recurtrees._tables.ids import subject_rows
 from recurtrees._tables.units import Length, is_timedelta, length_in
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import forecast_data
-from recurtrees.features.binning import Variable
 from recurtrees.fits.batches import in_batches
 from recurtrees.fits.starts import Starts, read_starts
 
@@ -57,7 +56,6 @@ def forecast_table(
     horizons: Floats,
     at: At,
     execution: Execution,
-    variables: Sequence[Variable] = (),
 ) -> pl.DataFrame:
     """id, at, horizon and the model's numbers. With an executor, `numbers` is sent to it."""
     starts = read_starts(forecast_data(data), at)
@@ -66,14 +64,13 @@ def forecast_table(
         f"A forecast from {len(starts):,} starts at {len(horizons):,} horizons",
         "Ask for fewer horizons, or for the subjects in batches.",
     )
-    return for_starts(partial(_by_horizon, numbers, horizons), starts, execution, variables)
+    return for_starts(partial(_by_horizon, numbers, horizons), starts, execution)
 
 
 def for_starts(
     work: Callable[[Starts], pl.DataFrame],
     starts: Starts,
     execution: Execution,
-    variables: Sequence[Variable] = (),
 ) -> pl.DataFrame:
     """`work` on all the starts, or on those of a batch of subjects at a time on the executor."""
     if execution.executor is None:
@@ -81,7 +78,7 @@ def for_starts(
     data = starts.data
     ids = data.subjects["id"].gather(starts.subject)
     on_batch = partial(_on_batch, work, ids, starts.time)
-    return in_batches(on_batch, data.take(np.unique(starts.subject)), execution, variables)
+    return in_batches(on_batch, data.take(np.unique(starts.subject)), execution)
 
 
 def _on_batch(
