@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import pickle
 from itertools import pairwise
 
 import polars as pl
@@ -15,7 +16,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::recurtrees._base.errors.DataWarning"),
     pytest.mark.filterwarnings("error::RuntimeWarning"),
 ]
-MODELS = ["ag", "pwp_total", "pwp_gap", "wlw"]
+MODELS = ["ag", "pwp_total", "pwp_gap", "wlw", "ghosh_lin"]
 NUMBERS = st.sampled_from([None, 0.0, 1.0, -2.5, 1e-300, 1e-9, 1e9, 1e300])
 
 
@@ -51,6 +52,16 @@ def test_mean_functions(data):
         check(rt.mcf, data, by, variance="poisson", deaths="censor")
         check(rt.mcf_test, data, by, weight="uncensored")
         check(rt.mcf_test, data, by, variance="poisson_pooled", deaths="censor")
+        check(rt.mcf, data, by, [0, 2, 1e13], variance="poisson", deaths="censor")
+        for estimand in ("mean", "while_alive", "area"):
+            check(rt.mcf_compare, data, by, estimand=estimand)
+
+
+@given(extreme_cohorts() | cohorts(1, 12))
+def test_negative_binomial_regression(data):
+    if fit := check(rt.fit_negative_binomial, data.at_entry(), missing="indicator"):
+        assert_no_nan(fit.coefficients)
+        check(fit.predict, data, [0, 3])
 
 
 @settings(max_examples=60)
@@ -61,17 +72,22 @@ def test_mean_functions(data):
     st.sampled_from([None, 1, 2]),
     st.sampled_from([0, 1e-6, 1]),
     st.booleans(),
+    st.sampled_from([{}, {"strata": "arm"}, {"outcome": "composite"}, {"outcome": "first_event"}]),
 )
-def test_cox_models_and_their_scores(data, other, model, cap, ridge, follows_count):
+def test_cox_models_and_their_scores(data, other, model, cap, ridge, follows_count, more):
     if follows_count:
         data, other = (each.with_covariates(n=pl.col("prior_events")) for each in (data, other))
-    fit = check(rt.fit_cox, data, model, cap, missing="indicator", ridge=ridge)
+    data = data.at_entry() if model == "ghosh_lin" else data
+    fit = check(rt.fit_cox, data, model, cap, missing="indicator", ridge=ridge, **more)
     if fit is None:
         return
     assert_no_nan(fit.coefficients)
     assert_no_nan(fit.importance())
     assert "nan" not in repr(fit)
+    pickle.dumps(fit)
     for each in (data, other):
+        check(fit.proportionality, each)
+        check(fit.forecast, each, [1e-9, 3])
         check(fit.cumulative_intensity, each, [0, 3, 1e300])
         check(fit.log_likelihood, each)
         check(rt.calibration, fit, each)
@@ -86,9 +102,13 @@ def test_arguments():
     fit = rt.fit_cox(data)
     scored, folded = {"fit": fit, "data": data}, {"fitter": rt.fit_cox, "data": data, "folds": 2}
     calls = [
-        (rt.mcf, {"data": data}, "by level variance deaths threads"),
+        (rt.mcf, {"data": data}, "by times level variance deaths threads"),
+        (rt.mcf_compare, {"data": data, "by": "treatment"}, "times estimand reference level"),
+        (rt.fit_negative_binomial, {"data": data}, "missing threads"),
+        (fit.proportionality, {"data": data}, "transform"),
+        (fit.forecast, {"data": data, "horizon": 3}, "at executor"),
         (rt.mcf_test, {"data": data, "by": "treatment"}, "variance weight deaths"),
-        (rt.fit_cox, {"data": data}, "model max_strata missing ridge threads"),
+        (rt.fit_cox, {"data": data}, "model max_strata strata outcome missing ridge threads"),
         (fit.predict, {"data": data, "times": 3}, "threads"),
         (fit.cumulative_intensity, {"data": data}, "times level"),
         (fit.log_likelihood, {"data": data}, ""),

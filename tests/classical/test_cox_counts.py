@@ -1,7 +1,5 @@
 """Expected counts from time zero, against exact sums and simulated truths."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
@@ -117,11 +115,58 @@ def test_with_stays_alone_the_mean_is_the_sum_worked_by_hand():
     assert_allclose(found, [0.25, 0.5, 0.75], rtol=1e-12)
 
 
-@pytest.mark.parametrize("tick", [None, 0.25])
-def test_the_sum_between_stays_equals_simulated_histories(tick):
-    fit = rt.fit_cox(with_stays(6, 300, steady, stay=1.5, mortality=mortal, tick=tick))
-    # Once the count bears on death, however slightly, histories are simulated.
-    simulating = replace(fit, process=replace(fit.process, death_by_count=1e-9))
-    summed, simulated = (model.predict(BOTH, TIMES)["mean"] for model in (fit, simulating))
-    assert not summed.equals(simulated)
-    assert_allclose(summed, simulated, rtol=0.01)
+def plain_histories(fit, log_risk, count=40_000):
+    """The mean count of a model in total time, drawn one jump after another."""
+    random, process, most = np.random.default_rng(0), fit.process, fit.count_formulas.most
+    root = (np.sqrt(np.arange(most + 1).clip(0, 5)) - fit.terms.centre[1]) / fit.terms.scale[1]
+    event, death = (
+        np.exp(log_risk * x[0] + root[own] * x[1])
+        for x, own in ((process.event_coefficients, ...), (process.death_coefficients, [0]))
+    )
+    death = death * np.arange(1.0, most + 2) ** process.death_by_count
+    times, rises = process.events.time[1:], np.diff(process.events.cumulative)
+    deaths = process.deaths.cumulative[np.searchsorted(process.deaths.time, times) - 1]
+    events, free, alive, means = np.zeros(count, int), np.zeros(count), np.ones(count), []
+    for time, rise, dying in zip(times, rises, np.diff(deaths, prepend=0), strict=True):
+        alive *= np.exp(-death * dying)[events.clip(0, most)]
+        chance = event[events.clip(0, most)] * rise * (free < time)
+        means.append(alive @ chance / count)
+        admitted = np.flatnonzero(random.random(count) < chance)
+        events[admitted] += 1
+        free[admitted] = time + random.choice(process.event_stays, len(admitted))
+    return np.cumsum(means)[np.searchsorted(times, TIMES, "right") - 1]
+
+
+@pytest.mark.parametrize("subjects", [100, 400])
+def test_the_forward_equations_equal_simulated_histories(subjects):
+    # The larger cohort has so many event times that they are merged into steps.
+    data = with_stays(6, subjects, rising, stay=0.3, mortality=worsening)
+    fit = rt.fit_cox(data.with_covariates(root=ROOT))
+    expected = plain_histories(fit, (1 - fit.terms.centre[0]) / fit.terms.scale[0])
+    assert_allclose(fit.predict(BOTH[1:], TIMES)["mean"], expected, rtol=0.012)
+
+
+@pytest.mark.parametrize("formulas", [{}, {"n": pl.col("prior_events").sqrt()}])
+def test_on_monthly_data_the_mean_is_possible_and_totals_the_events(formulas):
+    data = rt.simulate.nonproportional(400, seed=1).data.with_covariates(formulas)
+    means = rt.fit_cox(data).predict(data, 1800)["mean"]
+    assert means.max() <= 60
+    assert means.mean() == pytest.approx(
+        at_times(rt.mcf(data), 1800), rel=0.2 if formulas else 0.01
+    )
+
+
+def test_a_count_interaction_may_differ_for_every_subject():
+    root = pl.col("prior_events").sqrt()
+    data = rt.simulate.proportional(1500).data.with_covariates(root=root, both=root * pl.col("x1"))
+    fit = rt.fit_cox(data)
+    together = fit.predict(data, 1800)["mean"]
+    assert together.mean() == pytest.approx(at_times(rt.mcf(data), 1800), rel=0.05)
+    assert fit.predict(data.take([7]), 1800)["mean"].item() == pytest.approx(together[7], rel=1e-12)
+
+
+def test_a_stay_that_ends_on_the_exit_day_is_complete():
+    subjects = pl.DataFrame({"id": range(4), "exit": [13, 13, 13, 50]})
+    stays = pl.DataFrame({"id": range(4), "time": 10, "until": [13, 13, 13, 30]})
+    lengths = rt.fit_cox(rt.from_events(subjects, stays, until="until")).process.event_stays
+    assert lengths.mean() == pytest.approx((3 + 3 + 3 + 20) / 4)

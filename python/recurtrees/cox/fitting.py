@@ -72,7 +72,8 @@ def fit_cox(
     values = problem.values.drop(groups.names)
     if missing == "error":
         refuse_missing(values, data.subjects["id"].gather(problem.subject))
-    terms, rows = learn_terms(values), problem.rows
+    count_formulas = CountFormulas.of(data)
+    terms, rows = learn_terms(values, count_formulas.names), problem.rows
     recurs = outcome not in SINGLE_OUTCOMES
     on_grid = recurs and formulation.has_intensity and is_on_grid(rows)
     method = Method(ridge, robust_baseline=model == "ag", on_grid=on_grid)
@@ -84,7 +85,7 @@ def fit_cox(
     return CoxFit(
         formulation=formulation,
         terms=terms,
-        count_formulas=CountFormulas.of(data),
+        count_formulas=count_formulas,
         estimate=solution.estimate.with_floored_errors() if ridge else solution.estimate,
         process=process,
         stratum_spans=stratum_spans(rows),

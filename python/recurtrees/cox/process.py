@@ -124,7 +124,10 @@ def _death_model(
         row, stratum, reached = formulation.marginal_copies(table)
         rows = formulation.copied(table, row, stratum, died[row] * (1 - reached))
     else:
+        reached = table["event"].to_numpy() * (not specification.recurs)
         rows = Rows.plain(table)._replace(events=died.astype(np.uint32))
+    # Whoever has the awaited event is no longer at risk of a death at the same time.
+    rows = rows._replace(stop=np.where(reached, np.nextafter(rows.stop, rows.start), rows.stop))
     rows = rows.within(strata.numbers(values)[design.subject], strata.size)
     solution = solve(rows, design, Method(DEATH_RIDGE), running)
     return solution.efron, solution.estimate.coefficients

@@ -10,6 +10,7 @@ from recurtrees._base.arrays import Flags, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
 from recurtrees._tables.frames import examples
+from recurtrees._tables.guards import refuse_shifted_flag
 from recurtrees.data.cohort import Cohort
 from recurtrees.features.levels import (
     NAMED_COVARIATES,
@@ -37,6 +38,8 @@ class Coding:
     has_missing: bool
     flags_missing: bool
     """Whether missing values get a term. Covariates that are missing together share one."""
+    is_flag: bool = False
+    """Whether it was a number that took just the values 0 and 1."""
 
     @property
     def coded_levels(self) -> tuple[str, ...]:
@@ -103,6 +106,10 @@ class Terms:
         return x
 
     def warn_of_surprises(self, rows: pl.DataFrame) -> None:
+        """Refuses a flag that is now coded otherwise, and warns of unseen levels and nulls."""
+        for coding in self.codings:
+            if coding.is_flag:
+                refuse_shifted_flag(rows[coding.name])
         warn_of_unseen(
             Unseen.among(rows[x.name], as_trained(rows[x.name], x.levels), x.has_missing)
             for x in self.codings
@@ -153,11 +160,13 @@ def _some(names: list[str]) -> str:
     return str(names[:NAMED_COVARIATES]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def learn_terms(rows: pl.DataFrame) -> Terms:
+def learn_terms(rows: pl.DataFrame, counts: Collection[str] = ()) -> Terms:
+    """`counts` names the covariates that follow the count of events, which are never flags."""
     codings, flagged = [], set()
     for values in rows:
         absent = np.packbits(values.is_null().to_numpy()).tobytes() if values.has_nulls() else None
-        codings.append(_coding(values, flags_missing=absent is not None and absent not in flagged))
+        flags_missing = absent is not None and absent not in flagged
+        codings.append(_coding(values, flags_missing, values.name not in counts))
         flagged.add(absent)
     _refuse_too_many({coding.name: len(coding.terms) for coding in codings})
     moments = np.array([_moments(column) for column in _columns(tuple(codings), rows)])
@@ -169,11 +178,17 @@ def _columns(codings: tuple[Coding, ...], rows: pl.DataFrame) -> Iterator[pl.Ser
     return (column for coding in codings for column in coding.columns(rows[coding.name]))
 
 
-def _coding(values: pl.Series, flags_missing: bool) -> Coding:
+def _coding(values: pl.Series, flags_missing: bool, may_be_flag: bool) -> Coding:
     if values.null_count() == len(values):
         raise DataError(f"Covariate {values.name!r} has no values at risk. Leave it out.")
     levels, typical = levels_of(values), typical_value(values)
-    return Coding(values.name, levels, typical, values.has_nulls(), flags_missing)
+    is_flag = may_be_flag and typical in (0, 1) and _is_zero_or_one(values.cast(pl.Float64))
+    return Coding(values.name, levels, typical, values.has_nulls(), flags_missing, is_flag)
+
+
+def _is_zero_or_one(values: pl.Series) -> bool:
+    zeros, ones = ((values == value).sum() for value in (0, 1))
+    return bool(zeros and ones and zeros + ones == values.count())
 
 
 def _moments(column: pl.Series) -> tuple[float, float]:

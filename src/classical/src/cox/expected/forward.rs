@@ -10,7 +10,8 @@ const NEGLIGIBLE: f64 = 1e-10;
 /// The chance of being alive with each count of events. The last count stands for all higher ones.
 struct Chances {
     at_risk: Vec<f64>,
-    /// Of being admitted in the present step, by the count that this gives.
+    /// Of being admitted in the present step, by the count that this gives. It includes those who
+    /// are back at once, whose share `admit` passes over.
     admitted: Vec<f64>,
     /// Of being in a stay, by the step at which it is over. It is a ring, which `now` goes round.
     returning: Vec<Vec<f64>>,
@@ -88,7 +89,7 @@ impl Chances {
             arriving = events * at_once;
             let to = last.min(count + 1);
             if to < self.reached || events > least {
-                self.admitted[to] += events - arriving;
+                self.admitted[to] += events;
                 self.reached = self.reached.max(to + 1);
             }
             count += 1;

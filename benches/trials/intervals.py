@@ -1,6 +1,6 @@
 """How often each classical 95% interval covers its own estimator's large-sample limit.
 
-    python benches/trials/coverage.py [--trials 2000]
+    python benches/trials/intervals.py [--trials 2000]
 
 Trials have 600 subjects. Treatment lowers the rate of events to 0.7 and that of death to 0.8, and a
 frailty bears on both, so none of the regression models is true. A limit is the mean estimate over
