@@ -18,6 +18,7 @@ from bart_trees import LINKS, changed_fit, on_tables, quiet_fit
 from bart_twin import cohort, daily_rows, fitted
 from recurtrees._runtime import memory
 from recurtrees._runtime.execution import Execution
+from recurtrees.bart.tuning import Need
 from recurtrees.storage import container
 
 SHORT = {"trees": 10, "chains": 3, "warmup": 60, "draws": 20, "thin": 3, "segment_passes": 2}
@@ -206,7 +207,7 @@ def extended(execution=Execution(), checkpoint=None, **settings):  # noqa: B008
     """A short run whose end is no whole number of epochs, and whose event models add chains."""
 
     def unsatisfied(model):
-        return model if model.death else replace(model, most_chains=6, enough_ess=1e9)
+        return model if model.death else replace(model, most_chains=6, need=Need.MAIN)
 
     run = {"trees": 8, "chains": 2, "warmup": 40, "draws": 13, "thin": 3, "segment_passes": 1}
     return changed_fit(cohort(), unsatisfied, execution, checkpoint, **run | settings)

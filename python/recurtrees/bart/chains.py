@@ -14,6 +14,7 @@ from recurtrees._runtime.distribute import keeping, map_tasks
 from recurtrees._runtime.execution import Execution, Job
 from recurtrees.bart import tuning
 from recurtrees.bart.layout import CohortArrays, Layout
+from recurtrees.bart.plan import Footprint
 from recurtrees.bart.posterior import LEAF
 from recurtrees.bart.settings import Settings
 from recurtrees.bart.tuning import Tables
@@ -75,8 +76,12 @@ class Problem:
     """Chains whose numbers differ by a multiple of this start from the same trees."""
     imputer_draws: int = 1
 
+    @property
+    def is_built(self) -> bool:
+        return "_sampler" in vars(self)
+
     def sampler(self, running: Job) -> _native.Sampler:
-        if "_sampler" not in vars(self):
+        if not self.is_built:
             vars(self)["_sampler"] = _native.Sampler(running, self)
         sampler: _native.Sampler = vars(self)["_sampler"]
         return sampler
@@ -106,8 +111,10 @@ def advance(
     return [Chain(**new) for new in _native.advance_chains(running, starts, at_once)]
 
 
-def _advance_one(shared: tuple[Sequence[Problem], Execution], leg: Leg) -> Chain:
-    problems, execution = shared
+def _advance_one(shared: tuple[Sequence[Problem], Footprint, Execution], leg: Leg) -> Chain:
+    problems, footprint, execution = shared
+    if not any(problem.is_built for problem in problems):
+        footprint._replace(stored=0).chains_that_fit()
     with execution.job() as running:
         return advance(problems, [leg], running, 1)[0]
 
@@ -116,13 +123,15 @@ def _advance_one(shared: tuple[Sequence[Problem], Execution], leg: Leg) -> Chain
 class Runner:
     problems: Sequence[Problem]
     execution: Execution
-    at_once: int
+    footprint: Footprint
     save: Callable[[list[Chain]], None] | None
 
     def finish(self, chains: list[Chain], running: Job) -> list[Chain]:
         """Take the chains to the end of the run. Where rounds end does not affect the draws."""
         total, executor = self.problems[0].settings.sweeps, self.execution.executor
-        shared, chains = (self.problems, self.execution.in_task), list(chains)
+        shared, chains = (self.problems, self.footprint, self.execution.in_task), list(chains)
+        self.footprint.require_room_for_draws()
+        at_once = 1 if executor else self.footprint.chains_that_fit()
         epochs = 1 if self.save else 8 if executor else total
         with keeping(executor, shared):
             while legs := [
@@ -132,7 +141,7 @@ class Runner:
             ]:
                 began = time.monotonic()
                 if executor is None:
-                    later = advance(self.problems, legs, running, self.at_once)
+                    later = advance(self.problems, legs, running, at_once)
                 else:
                     later = map_tasks(executor, _advance_one, shared, legs)
                     pairs = zip(legs, later, strict=True)

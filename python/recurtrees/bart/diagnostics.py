@@ -17,8 +17,8 @@ from recurtrees.data.event_data import EventData
 
 COHORT_MEAN, SUBJECT, MEDIAN_SUBJECT = "cohort mean", "subject", "median subject"
 MAIN = "events"
-MOST_RHAT = 1.05
-LEAST_ESS = 100
+# The share of the posterior variance that may be owed to the chains' starts, or to drift.
+MOST_UNSETTLED = 0.1
 # From so many chains, the spread of their means is a better guide than their autocorrelation.
 MANY_CHAINS = 8
 
@@ -26,12 +26,10 @@ MANY_CHAINS = 8
 def watched_traces(
     posterior: Posterior, data: EventData, cohort_means: Floats, execution: Execution
 ) -> dict[str, Floats]:
-    """[chain, draw] of the final cumulative intensity: the cohort's mean, and a spread of subjects
+    """[chain, draw] of the final cumulative intensity: the cohort's mean, and these few subjects'
     by number, not by id."""
-    last = data.subjects.height - 1
-    rows = np.unique(np.linspace(0, last, tuning.WATCHED_SUBJECTS).round().astype(np.int64))
-    finals = Curves(posterior, execution).final_draws(data.take(rows))
-    subjects = {f"{SUBJECT} {k + 1}": finals[:, :, k].copy() for k in range(len(rows))}
+    finals = Curves(posterior, Execution(execution.threads)).final_draws(data)
+    subjects = {f"{SUBJECT} {k + 1}": finals[:, :, k].copy() for k in range(finals.shape[2])}
     return {COHORT_MEAN: cohort_means, **subjects}
 
 
@@ -46,8 +44,8 @@ def _ess(values: Floats) -> Floats:
 
 
 def typical_ess(traces: dict[str, Floats]) -> float:
-    """The median subject's."""
-    return float(np.median(_ess(stacked(traces)[:, :, 1:])))
+    """That of the subjects' mean squared Monte Carlo error."""
+    return float(1 / np.mean(1 / _ess(stacked(traces)[:, :, 1:])))
 
 
 def mixing(model: str, traces: dict[str, Floats]) -> pl.DataFrame:
@@ -105,22 +103,30 @@ def precision(table: pl.DataFrame) -> str:
     return f"trust {digits} significant digit{'s' * (digits != 1)}; {found}"
 
 
-def warn_unless_converged(table: pl.DataFrame, settings: Settings, link: str) -> None:
-    rows = headline(table)
-    settled, precise = pl.col("nested_rhat") <= MOST_RHAT, pl.col("ess") >= LEAST_ESS
-    # One trace's ESS is too noisy to judge by, so cohort means answer only for the warm-up.
-    is_mean = pl.col("quantity").str.starts_with(COHORT_MEAN)
-    poor = rows.filter(~(settled & (precise | is_mean)).fill_null(False))
-    if poor.is_empty():
+def complaint(model: str, table: pl.DataFrame, least_ess: float) -> str | None:
+    """What is wrong with one model's rows of `mixing`, if anything."""
+    median = pl.col("quantity").str.starts_with(MEDIAN_SUBJECT)
+    row = headline(table).filter(median & pl.col("ess").is_not_null()).to_dicts()
+    if not row or row[0]["nested_rhat"] is None:
+        return f"{model}: too few draws"
+    # Even at convergence, the means of the groups' halves differ by their Monte Carlo error.
+    unsettled = row[0]["nested_rhat"] ** 2 - 1 - 2 * tuning.GROUPS / row[0]["ess"]
+    if unsettled > MOST_UNSETTLED:
+        return f"{model}: {describe(row[0])}, so the warm-up is too short"
+    return f"{model}: {describe(row[0])}" if row[0]["ess"] < least_ess else None
+
+
+def warn_of(complaints: list[str], settings: Settings, link: str) -> None:
+    if not complaints:
         return
-    found = "; ".join(f"{row['quantity']}: {describe(row)}" for row in poor.iter_rows(named=True))
-    ess = min(ess or 1.0 for ess in poor["ess"])
-    factor = int(np.clip(np.ceil(2 * LEAST_ESS / ess), 2, 16))
-    chains = min(max(settings.chains * factor, MANY_CHAINS), MAX_CHAINS)
-    advice = (
-        f"Refit with `chains={chains}, warmup={max(2 * settings.warmup, 200)}, "
-        f"draws={max(settings.draws, 20)}, thin={2 * settings.thin}`"
-    )
+    chains = min(max(2 * settings.chains, 2 * MANY_CHAINS), MAX_CHAINS)
+    draws = max(settings.draws, 25)
+    thin = math.ceil(max(2 * settings.draws * settings.thin, 100) / draws)
+    longer = f"warmup={max(2 * settings.warmup, 200)}, draws={draws}, thin={thin}"
+    advice = f"Refit with `chains={chains}, {longer}`"
     if link != "cloglog":
         advice += ', or with `link="cloglog"`, which mixes far faster for rare events'
-    warn(f"The chains have not converged ({found}). {advice}.", ConvergenceWarning)
+    message = (
+        f"The chains have not converged, and few digits can be trusted ({'; '.join(complaints)})"
+    )
+    warn(f"{message}. {advice}.", ConvergenceWarning)

@@ -20,7 +20,6 @@ from recurtrees.data.read.coerce import training_data
 from recurtrees.data.stay_lengths import StayLengths
 from recurtrees.features.count_formulas import CountFormulas
 from recurtrees.features.training import TrainingSummary
-from recurtrees.features.windows import Windows
 from recurtrees.storage.container import FilePath
 
 
@@ -110,26 +109,29 @@ def fit_bart(
 def sample(
     specification: Specification, execution: Execution, checkpoint: FilePath | None = None
 ) -> BartFit:
-    data, models, windows = specification
-    saved = None
+    models, saved = specification.models, None
     if checkpoint is not None:
         saved = Checkpoint(
             checkpoint, models[0].plan, [(x.settings, x.most_chains) for x in models]
         )
     with execution.job(sum(x.most_cost for x in models), "Sampling") as running:
         outcomes = {x.name: x.sample(execution, running, saved) for x in models}
-    return _assembled(data, outcomes, windows)
+    mixing = {name: diagnostics.mixing(name, x.traces) for name, x in outcomes.items()}
+    found = (diagnostics.complaint(x.name, mixing[x.name], x.need.least_ess) for x in models)
+    main = outcomes[diagnostics.MAIN].posterior
+    diagnostics.warn_of(list(filter(None, found)), main.settings, main.layout.link)
+    return _assembled(specification, outcomes, pl.concat(mixing.values()))
 
 
-def _assembled(data: EventData, outcomes: dict[str, Outcome], windows: Windows | None) -> BartFit:
+def _assembled(
+    specification: Specification, outcomes: dict[str, Outcome], mixing: pl.DataFrame
+) -> BartFit:
     def posterior(role: str) -> Posterior | None:
         events, death = (outcomes.get(name) for name in MODELS[role])
         deaths = death.posterior.events if death else None
         return replace(events.posterior, deaths=deaths) if events else None
 
-    main = outcomes[diagnostics.MAIN]
-    mixing = pl.concat(diagnostics.mixing(name, x.traces) for name, x in outcomes.items())
-    diagnostics.warn_unless_converged(mixing, main.posterior.settings, main.posterior.layout.link)
+    (data, _, windows), main = specification, outcomes[diagnostics.MAIN]
     runs = (
         (name, s.chains, s.warmup, s.draws, s.thin)
         for name, x in outcomes.items()

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from recurtrees._base.arguments import number_between
 from recurtrees._base.arrays import BinnedArrays, Floats, SpellArrays
 from recurtrees._base.errors import DataError
+from recurtrees._base.sorted_keys import keys_of
 from recurtrees.bart import tuning
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
@@ -124,7 +125,7 @@ def spell_histories(cohort: CohortArrays) -> pl.DataFrame:
 
 
 def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
-    """An upper bound: breaks that coincide are counted twice."""
+    """A little too many: breaks of different kinds that coincide are counted twice."""
     spells = cohort.spells
 
     def breaks(cuts: Floats, origin: Floats | float) -> int:
@@ -135,10 +136,22 @@ def estimated_rows(layout: Layout, cohort: CohortArrays) -> int:
         return len(spells.stop) + breaks(layout.grid, 0.0)
     rows = len(spells.stop) + breaks(layout.time_cuts, 0.0)
     rows += breaks(layout.since_cuts, spell_histories(cohort)["last_event"].to_numpy())
-    rows += sum(len(covariate.times) for covariate in cohort.covariates)
+    rows += _distinct_changes(cohort)
     if layout.tick:
         rows = min(rows, int((spells.stop - spells.start).sum() / layout.tick) + 1)
     return rows
+
+
+def _distinct_changes(cohort: CohortArrays, sample: int = 2000) -> int:
+    """Covariates tend to change together, as much as they do for the first subjects."""
+    varying = [x for x in (*cohort.covariates, *cohort.factors) if len(x.times)]
+    keys = [np.empty(0, np.complex128)]
+    for covariate in varying:
+        counts = np.diff(covariate.offsets[: sample + 1])
+        keys.append(keys_of(np.arange(len(counts)).repeat(counts), covariate.times[: counts.sum()]))
+    sampled = np.concatenate(keys)
+    share = (len(np.unique(sampled)) + 1) / (len(sampled) + 1)
+    return round(share * sum(len(covariate.times) for covariate in varying))
 
 
 def resolution(cohort: CohortArrays, given: float | None) -> float:
@@ -188,9 +201,6 @@ def _since_cuts(cohort: CohortArrays, tick: float) -> Floats:
     shortest = np.quantile(gaps, tuning.SHORTEST_GAP) if len(gaps) else np.inf
     first = max(tick, np.clip(shortest, longest / 1e5, longest / 50))
     cuts = np.geomspace(first, max(first, longest), tuning.SINCE_CUTS + 1)[:-1]
-    if len(gaps):
-        count = tuning._try("GAPQ", 0)
-        cuts = np.append(cuts, np.quantile(gaps, (np.arange(count) + 0.5) / max(count, 1)))
     return _on_ticks(cuts, tick, longest)
 
 
@@ -207,8 +217,8 @@ def _time_cuts(
     if of_windows:
         shares = np.arange(1, tuning.WINDOW_STEPS) / tuning.WINDOW_STEPS
         return _on_ticks(np.quantile(events, shares * (1 + shares * (1 - shares))), tick, end)
-    steps = tuning.time_steps(data.subjects.height)
-    if tick and end - start <= max(steps, tuning.EVERY_TICK) * tick:
+    steps = tuning.time_steps(len(events))
+    if tick and end - start <= tuning.EVERY_TICK * tick:
         return _on_ticks(np.arange(start + tick, end, tick), tick, end)
     # Before a first event the cuts of `since_event` end rows anyway, so these add almost none.
     early = since_cuts[since_cuts > start]
@@ -247,7 +257,6 @@ def _times_since_events(spells: SpellArrays, times: Floats) -> Floats:
 
 def _count_cuts(cohort: CohortArrays, most: int) -> Floats:
     largest = int(spell_histories(cohort)["prior_events"].to_numpy().max())
-    most = min(most, tuning._try("COUNTS", 100))
     if largest <= most:
         return np.arange(largest, dtype=np.float64) + 0.5
     return np.unique(np.geomspace(1, largest, most).round()).astype(np.float64) - 0.5

@@ -1,7 +1,9 @@
 """A cohort as one of a fit's models sees it: its variables, bins and rows."""
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +39,29 @@ class Binning(NamedTuple):
     factors: tuple[Factor, ...]
 
 
+class Footprint(NamedTuple):
+    """In bytes: what the chains share, what each needs while it runs, and all their draws."""
+
+    rows: int
+    shared: int
+    chain: int
+    stored: int
+    advice: str
+
+    def require_room_for_draws(self) -> None:
+        memory.require(self.stored, "Keeping the draws", "Lower `draws`, and raise `thin` instead.")
+
+    def chains_that_fit(self) -> int:
+        """How many can run at once in this process. Refuses the job if not even one can."""
+        fixed = self.shared + self.stored
+        memory.require(fixed + self.chain, f"A fit on about {self.rows:,} rows", self.advice)
+        return max(int((0.8 * memory.available() - fixed) // self.chain), 1)
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
-    data: EventData
+    watched: EventData
+    """A few subjects, whose results show whether the chains agree."""
     variables: tuple[Variable, ...]
     factors: tuple[Factor, ...]
     cohorts: tuple[CohortArrays, ...]
@@ -61,24 +83,26 @@ class Plan:
                 imputer = replace(imputer, redraw_at=ends)
             cohort = imputer.cohort(variables, data)
             layout = layout.placing(cohort)
-        return Plan(data, variables, factors, (cohort._replace(factors=levels),), layout, imputer)
+        return Plan(
+            _spread(data), variables, factors, (cohort._replace(factors=levels),), layout, imputer
+        )
 
     @staticmethod
-    def of_windows(cuts: list[Cut], binning: Binning, threads: int | None) -> "Plan":
-        """The first cut decides the bins."""
-        data = cuts[0].windows
-        variables = _variables(data, binning, threads)
-        # Another cut may catch a rare level or a missing value that the first did not.
-        with warnings.catch_warnings(action="ignore", category=DataWarning):
-            cohorts = tuple(
-                cohort_arrays(variables, cut.windows, threads)._replace(
-                    factors=[x.encode(cut.windows, training=True) for x in binning.factors],
-                    last_event=cut.last_event,
-                )
-                for cut in cuts
-            )
-        layout = plan_layout(data, cohorts[0], binning.steps)
-        return Plan(data, variables, binning.factors, cohorts, layout, None)
+    def of_windows(cuts: Iterator[Cut], binning: Binning, threads: int | None) -> "Plan":
+        """The first cut decides the bins. Each is dropped once it is binned."""
+
+        def binned(cut: Cut) -> CohortArrays:
+            # Another cut may catch a rare level or a missing value that the first did not.
+            with warnings.catch_warnings(action="ignore", category=DataWarning):
+                cohort = cohort_arrays(variables, cut.windows, threads)
+            factors = [factor.encode(cut.windows, training=True) for factor in binning.factors]
+            return cohort._replace(factors=factors, last_event=cut.last_event)
+
+        first = next(cuts)
+        variables = _variables(first.windows, binning, threads)
+        cohorts = (binned(first), *map(binned, cuts))
+        layout = plan_layout(first.windows, cohorts[0], binning.steps)
+        return Plan(_spread(first.windows), variables, binning.factors, cohorts, layout, None)
 
     def main_effect(self, treatment: str | None) -> list[int]:
         """The rules of a tree with a leaf for each arm, or for each of a few bands of a dose."""
@@ -94,15 +118,14 @@ class Plan:
         splits = ((len(HISTORY) + index) << 16 | span for span in spans)
         return [*(node for split in splits for node in (split, LEAF << 16)), LEAF << 16]
 
+    @cached_property
     def rows(self) -> int:
         return estimated_rows(self.layout, self.cohorts[0])
 
-    def chains_that_fit(self, settings: Settings) -> int:
-        """How many chains can run at once. Refuses the job if not even one can."""
-        layout, cohort, rows = self.layout, self.cohorts[0], self.rows()
+    def footprint(self, settings: Settings) -> Footprint:
+        layout, cohort, rows = self.layout, self.cohorts[0], self.rows
         levels = sum(factor.bins for factor in cohort.factors)
         stored = settings.chains * settings.draws * (300 * settings.trees + 2000 + 12 * levels)
-        memory.require(stored, "Keeping the draws", "Lower `draws`, and raise `thin` instead.")
         changes = np.array([len(covariate.times) for covariate in cohort.covariates], np.int64)
         on_rows = np.array(layout.on_rows[len(HISTORY) :], np.bool_)
         segments = min(rows, len(cohort.spells.stop) + int(changes[~on_rows].sum()))
@@ -121,9 +144,12 @@ class Plan:
             advice = (
                 f"Use a coarser `grid`, such as `grid={layout.end / 5:.3g}`, or fewer subjects."
             )
-        memory.require(shared + chain + stored, f"A fit on about {rows:,} rows", advice)
-        spare = 0.8 * memory.available() - shared - stored
-        return int(np.clip(spare // chain, 1, settings.chains))
+        return Footprint(rows, shared, chain, stored, advice)
+
+
+def _spread(data: EventData) -> EventData:
+    rows = np.linspace(0, data.subjects.height - 1, tuning.WATCHED_SUBJECTS)
+    return data.take(np.unique(rows.round().astype(np.int64)))
 
 
 def _variables(data: EventData, binning: Binning, threads: int | None) -> tuple[Variable, ...]:

@@ -15,7 +15,7 @@ from recurtrees.bart.checkpoint import Checkpoint
 from recurtrees.bart.plan import Plan
 from recurtrees.bart.posterior import Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
-from recurtrees.bart.tuning import Tables
+from recurtrees.bart.tuning import Need, Tables
 
 
 class Outcome(NamedTuple):
@@ -36,12 +36,12 @@ class Model:
     """With the first chains."""
     tables: Tables | None
     most_chains: int
-    enough_ess: float
+    need: Need
 
     @property
     def sweep_cost(self) -> int:
-        """In microseconds, roughly. It is counted, not timed, so that a seed gives one answer."""
-        return math.ceil(1e6 * tuning.sweep_seconds(self.plan.rows()))
+        """In microseconds, roughly."""
+        return math.ceil(1e6 * tuning.sweep_seconds(self.plan.rows))
 
     @property
     def most_cost(self) -> int:
@@ -56,7 +56,7 @@ class Model:
         runner = Runner(
             self.problems(),
             execution,
-            self.plan.chains_that_fit(replace(settings, chains=self.most_chains)),
+            self.plan.footprint(replace(settings, chains=self.most_chains)),
             partial(checkpoint.save, self.name) if checkpoint else None,
         )
         chains = runner.finish(saved or [Chain()] * settings.chains, weighted)
@@ -113,8 +113,8 @@ class Model:
         posterior = Posterior(
             settings, plan.layout, plan.variables, draws, None, imputer, plan.factors
         )
-        means = whole.expected_events.reshape(len(chains), -1) / plan.data.subjects.height
-        traces = diagnostics.watched_traces(posterior, plan.data, means, execution)
+        means = whole.expected_events.reshape(len(chains), -1) / len(plan.cohorts[0].spells.death)
+        traces = diagnostics.watched_traces(posterior, plan.watched, means, execution)
         return Outcome(posterior, traces, whole.seconds)
 
     def _named_levels(self, chains: list[Chain]) -> tuple[np.ndarray, ...]:
@@ -131,5 +131,5 @@ class Model:
         first = self.settings.chains
         if self.most_chains == first:
             return first
-        shortfall = self.enough_ess / diagnostics.typical_ess(outcome.traces)
+        shortfall = self.need.enough_ess / diagnostics.typical_ess(outcome.traces)
         return min(self.most_chains, first * math.ceil(shortfall))

@@ -1,7 +1,6 @@
 """Which models a fit needs, and the settings of each."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from recurtrees.bart.plan import Binning, Plan
 from recurtrees.bart.sampling import Model
 from recurtrees.bart.settings import (
     DEFAULT_LEAF_SCALES,
+    MAX_CHAINS,
     MAX_TREES,
     Settings,
     checked_effort,
@@ -78,17 +78,23 @@ def specify(data: EventData, options: Options, threads: int | None = None) -> Sp
         raise DataError(f'A frailty needs `link="cloglog"`. Leave it out to use {options.link}.')
     if not data.spells["event"].sum():
         raise DataError("The data has no events, so there is no intensity to fit.")
-    plans, windows = _plans(data, binning, checked_seed(options.seed), threads)
-    deaths = (False, True) if data.has_deaths else (False,)
-    models = [_model(role, plan, x, options) for role, plan in plans.items() for x in deaths]
+    plans, windows = _plans(data, binning, options, threads)
+    models = [
+        _model(role, plan, x, options) for role, plan in plans.items() for x in _outcomes(plan)
+    ]
     return Specification(data, models, windows)
+
+
+def _outcomes(plan: Plan) -> list[bool]:
+    """Whether each is death."""
+    return [False, True] if plan.cohorts[0].spells.death.any() else [False]
 
 
 def _binning(data: EventData, options: Options) -> Binning:
     grid, chosen, treatment = options.grid, options.level_effects, options.treatment
     steps = Steps(
         one_of("link", options.link, DEFAULT_LEAF_SCALES),
-        grid if grid is None or isinstance(grid, Real) else sorted_times(grid, "grid"),
+        sorted_times(grid, "grid") if isinstance(grid, Iterable) else grid,
         options.tick,
         whole_number("max_cuts", options.max_cuts, 1, MAX_CUTS),
         one_of("cuts", options.cuts, ("quantile", "uniform")),
@@ -96,27 +102,34 @@ def _binning(data: EventData, options: Options) -> Binning:
     if treatment is not None:
         require_columns(list(data.covariates), [treatment], "the data's covariates")
     several = isinstance(chosen, Iterable) and not isinstance(chosen, str)
-    names = list(chosen) if several else [] if chosen is None else [str(chosen)]
+    names = list(chosen) if several else [str(chosen)]
     missing = one_of("missing", options.missing, ("split", "impute", "impute_periods"))
     return Binning(steps, missing, learn_factors(data, names, treatment))
 
 
 def _plans(
-    data: EventData, binning: Binning, seed: int, threads: int | None
+    data: EventData, binning: Binning, options: Options, threads: int | None
 ) -> tuple[dict[str, Plan], Windows | None]:
     """The main model reads covariates as they are now, so it cannot hold them through a forecast.
-    Where they change, others are trained on their values at entry and at the starts of windows."""
+    Others are trained on their values at entry and at the starts of windows."""
     main, steps = Plan.of(data, binning, threads), binning.steps
-    plans = {"main": main}
-    tick = main.layout.tick if steps.link == "cloglog" else resolution(main.cohorts[0], None)
+    plans, is_default_link = {"main": main}, steps.link == "cloglog"
+    tick = main.layout.tick if is_default_link else resolution(main.cohorts[0], None)
     if any(x.formula is None and x.changes.height for x in data.covariates.values()):
-        same_tick = steps._replace(tick=tick if steps.link == "cloglog" else None)
+        same_tick = steps._replace(tick=tick if is_default_link else None)
         known = refresh_formulas(data.at_entry())
         plans["entry"] = Plan.of(known, binning._replace(steps=same_tick), threads)
-    elif not tuning._try("ALLW", 0):
+    elif not is_default_link:
         return plans, None
-    windows = Windows.of(data)
-    cuts = [windows.cut(data, seed, number, tick) for number in range(tuning.WINDOW_CUTS)]
+    seed, subjects, windows = checked_seed(options.seed), data.subjects.height, Windows.of(data)
+    if subjects > tuning.MOST_WINDOW_SUBJECTS:
+        order = np.random.default_rng(seed).permutation(subjects)
+        with_event = data.spells["subject"].filter(data.spells["event"] > 0)[0]
+        data = data.take(np.union1d(order[: tuning.MOST_WINDOW_SUBJECTS], [with_event]))
+    count = tuning.window_cuts(subjects, len(data.covariates))
+    if options.chains is not None:
+        count = min(count, whole_number("chains", options.chains, 1, MAX_CHAINS))
+    cuts = (windows.cut(data, seed, number, tick) for number in range(count))
     own_steps = steps._replace(link="cloglog", grid=None, tick=tick)
     plans["windows"] = Plan.of_windows(cuts, binning._replace(steps=own_steps), threads)
     return plans, windows
@@ -124,16 +137,17 @@ def _plans(
 
 def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
     link, trees = plan.layout.link, whole_number("trees", options.trees, 1, MAX_TREES)
+    need = tuning.Need["DEATH" if death else role.upper()]
     effort = checked_effort(
-        tuning.default_effort(
-            role + " death" * death, link, plan.rows(), float(np.mean(plan.layout.on_rows))
-        ),
+        tuning.default_effort(need, link, plan.rows, len(plan.layout.on_rows)),
         chains=options.chains,
         warmup=options.warmup,
         draws=options.draws,
         thin=options.thin,
         segment_passes=options.segment_passes,
     )
+    # In windows, the summaries of the past forecast better without a frailty beside them.
+    can_be_frail = link == "cloglog" and not death and role != "windows"
     settings = Settings(
         trees=trees,
         base=number_between("base", options.base, 0, 1),
@@ -147,11 +161,9 @@ def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
         thin=effort.thin,
         segment_passes=effort.segment_passes,
         seed=checked_seed(options.seed),
-        frailty=link == "cloglog"
-        and not death
-        and (options.frailty is None or bool(options.frailty)),
+        frailty=can_be_frail and (options.frailty is None or bool(options.frailty)),
         treatment=options.treatment,
     )
     centre = offset(plan.layout, plan.cohorts[0].spells, death)
     name, tables = MODELS[role][death], tuning.tables(link)
-    return Model(name, plan, death, centre, settings, tables, effort.most_chains, effort.ess)
+    return Model(name, plan, death, centre, settings, tables, effort.most_chains, need)

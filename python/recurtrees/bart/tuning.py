@@ -1,49 +1,71 @@
-"""The numbers that were chosen by measurement. Rust's are in `tuning.rs`."""
+"""The numbers of the rows and of the run that were chosen by measurement, mostly on real cohorts.
+The sampler's are in Rust's `tuning.rs`."""
 
-import os
+from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-
-def _try(name: str, default: float) -> int:
-    return type(default)(os.environ.get(name, default))  # type: ignore[return-value]
-
-
-TREES = 50
 IMPUTER_TREES = 30
 IMPUTER_DRAWS = 20
+"""Over all chains. Later calls complete a cohort once with each."""
 DOSE_BANDS = 5
 
-SINCE_CUTS = _try("SINCE", 11)
+SINCE_CUTS = 11
 SHORTEST_GAP, LONGEST_WAIT = 0.02, 0.99
-WINDOW_STEPS = _try("WSTEPS", 8)
-WINDOW_CUTS = _try("WCUTS", 4)
+"""The quantiles between which `since_event` is cut."""
 EVERY_TICK = 64
+"""A follow-up of at most so many ticks may step at each."""
 RESULT_TIMES = 64
 
-GROUPS = _try("STARTS", 8)
-KEPT_DRAWS = 512
+WINDOW_STEPS = 6
+MOST_WINDOW_SUBJECTS = 200_000
+
+GROUPS = 4
+"""Chains start from so many places."""
 WATCHED_SUBJECTS = 50
 ROUND_SECONDS = 5.0
 
 
-def time_steps(subjects: int) -> int:
-    most = _try("TSTEPS", 32)
-    return int(np.clip(64 * (2500 / subjects) ** 0.4, 12, most))
+def time_steps(events: int) -> int:
+    """Rows, and so time, grow with the steps, and more of them fitted real cohorts no better."""
+    return int(np.clip(32 * (2000 / events) ** 0.4, 12, 32))
+
+
+def window_cuts(subjects: int, covariates: int) -> int:
+    """Chains on different cuts into windows average away its luck, while cutting is cheap."""
+    return int(np.clip(2_000_000 // (subjects * (covariates + 20)), 1, 8))
 
 
 class Tables(NamedTuple):
+    """The rows, and the segments, from which tables pay."""
+
     rows: int
     segments: int
 
 
 def tables(link: str) -> Tables | None:
-    return Tables(_try("TROWS", 200_000), _try("TSEGS", 20_000)) if link == "cloglog" else None
+    """Under probit and logit they never pay, since it is the latents that hold the chain back."""
+    return Tables(200_000, 20_000) if link == "cloglog" else None
 
 
 def sweep_seconds(rows: int) -> float:
-    return (rows + 20_000) * 1e-8
+    """Roughly, on one core. Cost is counted, not timed, so that a seed gives one answer."""
+    return (rows + 5000) * 1e-8
+
+
+class Need(Enum):
+    """The ESS at which a model has enough chains, the seconds after which it gets no more, and the
+    ESS below which it is not to be trusted. At an ESS of 100 the Monte Carlo error is a tenth of
+    the posterior sd."""
+
+    MAIN = 200, 28.0, 100
+    ENTRY = 150, 10.0, 25
+    WINDOWS = 40, 6.0, 12
+    DEATH = 30, 2.0, 12
+
+    def __init__(self, enough_ess: float, seconds: float, least_ess: float) -> None:
+        self.enough_ess, self.seconds, self.least_ess = enough_ess, seconds, least_ess
 
 
 class Effort(NamedTuple):
@@ -53,13 +75,26 @@ class Effort(NamedTuple):
     draws: int
     thin: int
     segment_passes: int
-    ess: float
 
 
-def default_effort(role: str, link: str, rows: int, row_share: float) -> Effort:
+def default_effort(need: Need, link: str, rows: int, variables: int) -> Effort:
+    """Many short chains. On real cohorts a chain soon settles on one of many equally good sums of
+    trees and stays there, so another chain tells more than a longer one."""
+    cost, most_seconds = sweep_seconds(rows), need.seconds
+    is_inferential = need in (Need.MAIN, Need.ENTRY)
     if link != "cloglog":
-        thin = max(1, round((60 if link == "probit" else 30) * min(1.0, (50_000 / rows) ** 0.35)))
-        return Effort(8, 16, 500 + 25 * thin, 64, 2 * thin, 1, 200)
-    if role != "main":
-        return Effort(8, 16, 100, 32, 3, 3, 100)
-    return Effort(8, 48, 128, 64, 2, 3, 250)
+        slowness = (60 if link == "probit" else 30) * min(1.0, (50_000 / rows) ** 0.35)
+        thin = max(1, round(slowness * (4 if is_inferential else 1)))
+        warmup, draws, passes = 500 + 12 * thin, 64, 1
+    elif is_inferential:
+        # Sparsity takes long to settle among many variables, and trees to grow on many rows.
+        longest = 500 if variables > 12 else 250
+        warmup = 200 if cost > 0.005 else 25 * int(np.clip(0.1 / cost, 150, longest) / 25)
+        draws, thin = 64, 2 if cost > 0.005 else int(np.clip(0.001 / cost, 1, 4))
+        passes = 6 if variables > 12 else 3
+    else:
+        warmup, draws, thin, passes = 100, 32, 1 if cost > 0.001 else 2, 4 if variables > 20 else 2
+    chain_seconds = cost * (warmup + draws * thin)
+    first = 8 if chain_seconds < (20 if is_inferential else 0.25) else 4
+    most = first * int(np.clip(most_seconds / chain_seconds / first, 1, draws // 4))
+    return Effort(first, most, warmup, draws, thin, passes)

@@ -19,7 +19,7 @@ from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.data.history import History, history_at
 
-# Lengths are log-uniform, from this share of the longest up to it.
+# Lengths run from this share of the longest up to it, most densely midway on a log scale.
 SHORTEST = 1 / 32
 LONGEST_QUANTILE = 0.9
 # Discharges that start a window: about so many for each subject, and at most this share of them.
@@ -106,7 +106,7 @@ class Windows:
             found.append(keys_of(subject, time))
             # One far exit must not make thousands of windows.
             scale = np.maximum(self.longest, time - data.subjects["entry"].to_numpy()[subject])
-            lengths = scale * SHORTEST ** random.random(len(time))
+            lengths = scale * SHORTEST ** random.triangular(0, 0.5, 1, len(time))
             time = elapsed(time, -(np.ceil(lengths / tick) * tick if tick else lengths))
             goes_on = time < exits[subject]
             subject, time = subject[goes_on], time[goes_on]

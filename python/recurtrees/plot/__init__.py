@@ -1,6 +1,6 @@
 """Plots of the package's tidy results. Each takes matplotlib axes, or makes some, and returns them.
 
-matplotlib is imported at the first plot: `pip install "recurtrees[plot]"`.
+matplotlib is imported at the first plot: `pip install matplotlib`.
 """
 
 from recurtrees.plot.calendar import event_rate
