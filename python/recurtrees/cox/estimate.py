@@ -8,7 +8,7 @@ import numpy as np
 from recurtrees import _native
 from recurtrees._base.arrays import Floats, Indices
 from recurtrees._runtime import memory
-from recurtrees._runtime.execution import Job
+from recurtrees._runtime.execution import Execution
 from recurtrees.cox.formulation import Rows
 
 
@@ -80,13 +80,14 @@ class Solution(NamedTuple):
     """The baseline in grouped time, if Breslow's gives chances above one on the grid."""
 
 
-def solve(rows: Rows, design: Design, method: Method, running: Job) -> Solution:
+def solve(rows: Rows, design: Design, method: Method, execution: Execution) -> Solution:
     memory.require(
         8 * (len(design.terms) + 4) * (2 * len(design.x) + 4 * int((rows.events > 0).sum())),
         f"A Cox model with {len(design.terms):,} terms",
         "Use fewer covariates.",
     )
-    fields = _native.cox_fit(rows, design, method, running)
+    with execution.job(label="Fitting") as running:
+        fields = _native.cox_fit(rows, design, method, running)
     slots, grouped = (fields.pop("strata"), fields.pop("time")), fields.pop("grouped")
     breslow, efron = (Hazard(*slots, fields.pop(name)) for name in ("breslow", "efron"))
     estimate = Estimate(hazard=breslow, **fields)

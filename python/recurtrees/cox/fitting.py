@@ -15,7 +15,7 @@ from recurtrees.cox.outcomes import OUTCOMES, SINGLE_OUTCOMES, with_outcome
 from recurtrees.cox.problem import Problem
 from recurtrees.cox.process import Specification, is_on_grid, learn_process
 from recurtrees.cox.smoothing import stratum_spans
-from recurtrees.cox.strata import Strata
+from recurtrees.cox.strata import stratified
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.coerce import training_data
 from recurtrees.features.count_formulas import CountFormulas
@@ -59,9 +59,9 @@ def fit_cox(
     if max_strata is not None:
         max_strata = whole_number("max_strata", max_strata, 1, 2**31)
     ridge = 0.0 if is_number(ridge) and ridge == 0 else number_between("ridge", ridge, 0, 1e12)
-    groups = Strata.of(given, strata)
+    data, groups = stratified(given, strata)
     require_few_terms(given, groups.names)
-    data = with_outcome(groups.attached(given), outcome)
+    data = with_outcome(data, outcome)
     events = int(data.spells["event"].to_numpy().sum())
     if not events:
         lacking = "deaths" if outcome == "death" else "events"
@@ -77,17 +77,20 @@ def fit_cox(
     recurs = outcome not in SINGLE_OUTCOMES
     on_grid = recurs and formulation.has_intensity and is_on_grid(rows)
     method = Method(ridge, robust_baseline=model == "ag", on_grid=on_grid)
-    with execution.job(label="Fitting") as running:
-        solution = solve(rows, problem.design(terms), method, running)
-        specification = Specification(formulation, terms, groups, method, recurs)
-        process = learn_process(data, specification, solution, running)
-    forecaster = partial(learn_forecaster, data.without_source(), terms, groups, ridge)
+    solution = solve(rows, problem.design(terms), method, execution)
+    # Many fits are read only for their coefficients, so what predicts waits until it is asked for.
+    kept, specification = (
+        data.without_source(),
+        Specification(formulation, terms, groups, method, recurs),
+    )
+    process = partial(learn_process, kept, specification, solution, execution.quiet)
+    forecaster = partial(learn_forecaster, kept, terms, groups, ridge, execution.quiet)
     return CoxFit(
         formulation=formulation,
         terms=terms,
         count_formulas=count_formulas,
         estimate=solution.estimate.with_floored_errors() if ridge else solution.estimate,
-        process=process,
+        deferred_process=Deferred(process),
         stratum_spans=stratum_spans(rows),
         ridge=ridge,
         subjects=data.subjects.height,

@@ -16,7 +16,7 @@ import polars as pl
 
 from recurtrees._base.arrays import Floats, Indices
 from recurtrees._base.sorted_keys import Positions, keys_of, ranges, run_starts
-from recurtrees._runtime.execution import Execution, Job
+from recurtrees._runtime.execution import Execution
 from recurtrees.cox.estimate import Design, Method, Solution, solve
 from recurtrees.cox.formulation import Rows
 from recurtrees.cox.outcomes import ends_in_death
@@ -135,9 +135,8 @@ def learn_forecaster(
         spells.filter("at_risk", prior_events=0).with_columns(pl.col("event").clip(0, 1)),
         spells.with_columns(event="death"),
     ]
-    with execution.job(len(outcomes), "Fitting the forecasts") as running:
-        learner = _Learner(known, strata.size, windows, overlap, max(ridge, RIDGE), running)
-        models = [learner.fit(rows, once=index > 0) for index, rows in enumerate(outcomes)]
+    learner = _Learner(known, strata.size, windows, overlap, max(ridge, RIDGE), execution)
+    models = [learner.fit(rows, once=index > 0) for index, rows in enumerate(outcomes)]
     return Forecaster(windows, stays, tick, *models)
 
 
@@ -192,7 +191,7 @@ class _Learner(NamedTuple):
     overlap: float
     """How many windows an event falls in, on average."""
     ridge: float
-    running: Job
+    execution: Execution
 
     def fit(self, spells: pl.DataFrame, once: bool) -> LandmarkModel | None:
         """`once` is for an outcome that ends the time at risk."""
@@ -227,7 +226,6 @@ class _Learner(NamedTuple):
         hazard = solution.efron if once else solution.estimate.hazard
         hazard = replace(hazard, cumulative=hazard.cumulative * np.exp(-centre @ coefficients))
         baseline = Piecewise.for_forecasts(hazard, stratum_spans(rows), events.sum() / self.overlap)
-        self.running.advance(1)
         return LandmarkModel(
             score_coefficients,
             np.array([score.min(), score.max()]),
@@ -242,5 +240,5 @@ class _Learner(NamedTuple):
         scale = np.where(spread > 1e-9, spread, np.inf)
         names = [f"forecast term {k + 1}" for k in range(x.shape[1])]
         design = Design((x - centre) / scale, np.arange(len(x), dtype=np.uint32), names)
-        solution = solve(rows, design, Method(ridge * self.overlap), self.running)
+        solution = solve(rows, design, Method(ridge * self.overlap), self.execution)
         return solution.estimate.coefficients / scale, centre, solution

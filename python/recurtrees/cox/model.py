@@ -61,7 +61,7 @@ class CoxFit(RegressionFit):
     terms: Terms
     count_formulas: CountFormulas
     estimate: Estimate
-    process: Process
+    deferred_process: Deferred[Process]
     stratum_spans: Floats
     ridge: float
     subjects: int
@@ -89,6 +89,10 @@ class CoxFit(RegressionFit):
     @property
     def null_log_likelihood(self) -> float:
         return self.estimate.null_log_likelihood
+
+    @property
+    def process(self) -> Process:
+        return self.deferred_process.get()
 
     @property
     def _term_names(self) -> list[str]:
@@ -185,9 +189,7 @@ class CoxFit(RegressionFit):
         follow_up = self.process.horizon - self.stratum_spans[:, 0].min()
         horizons = read_horizons(horizon, follow_up, data)
         self._warn_of_drift(data)
-        if self.forecaster is not None:
-            self.forecaster.get(execution)
-        elif not self._holds_nothing_that_changes:
+        if self.forecaster is None and not self._holds_nothing_that_changes:
             warn(
                 "This model was saved without a model for forecasts, so what changes over time is "
                 "held at its present value. Refit it to forecast well."
@@ -205,7 +207,7 @@ class CoxFit(RegressionFit):
                 fitted = self.estimate, self.process, self.stratum_spans, self.events
                 outlook = held_outlook(*fitted, self.terms.design(values[own]), some)
             else:
-                outlook = self.forecaster.get(Execution()).outlook(some, self.terms, self.strata)
+                outlook = self.forecaster.get().outlook(some, self.terms, self.strata)
             tables.append(outlook.table(horizons))
         return pl.concat(tables)
 

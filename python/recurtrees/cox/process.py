@@ -8,7 +8,7 @@ import polars as pl
 
 from recurtrees._base.arrays import Floats
 from recurtrees._base.sorted_keys import run_starts
-from recurtrees._runtime.execution import Job
+from recurtrees._runtime.execution import Execution
 from recurtrees.cox.estimate import Design, Hazard, Method, Solution, solve
 from recurtrees.cox.formulation import Formulation, Rows
 from recurtrees.cox.outcomes import ends_in_death
@@ -71,19 +71,19 @@ def is_on_grid(rows: Rows) -> bool:
 
 
 def learn_process(
-    data: EventData, specification: Specification, events: Solution, running: Job
+    data: EventData, specification: Specification, events: Solution, execution: Execution
 ) -> Process:
     formulation, terms, strata, method, recurs = specification
     if any(x.changes.height and x.formula is None for x in data.covariates.values()):
         # Risk that comes with later diagnoses would be lost by freezing the fitted model's input.
         problem = Problem.of(refresh_formulas(data.at_entry()), formulation, strata)
         refit = Method(max(method.ridge, ENTRY_RIDGE), on_grid=method.on_grid)
-        events = solve(problem.rows, problem.design(terms), refit, running)
+        events = solve(problem.rows, problem.design(terms), refit, execution)
     # An outcome that happens once is the first event of the marginal model.
     model = formulation.model if recurs else "wlw"
     has_formulas = any(x.formula is not None for x in data.covariates.values())
     follows_count = model.startswith("pwp") or (model == "ag" and has_formulas)
-    deaths, coefficients = _death_model(data, specification, follows_count, running)
+    deaths, coefficients = _death_model(data, specification, follows_count, execution)
     has_stays = model != "ghosh_lin" and not data.spells["at_risk"].all()
     return Process(
         model,
@@ -101,7 +101,7 @@ def learn_process(
 
 
 def _death_model(
-    data: EventData, specification: Specification, follows_count: bool, running: Job
+    data: EventData, specification: Specification, follows_count: bool, execution: Execution
 ) -> tuple[Hazard, Floats]:
     """A Cox model on the covariates at entry, over all observed time."""
     formulation, terms, strata = specification[:3]
@@ -129,7 +129,7 @@ def _death_model(
     # Whoever has the awaited event is no longer at risk of a death at the same time.
     rows = rows._replace(stop=np.where(reached, np.nextafter(rows.stop, rows.start), rows.stop))
     rows = rows.within(strata.numbers(values)[design.subject], strata.size)
-    solution = solve(rows, design, Method(DEATH_RIDGE), running)
+    solution = solve(rows, design, Method(DEATH_RIDGE), execution)
     return solution.efron, solution.estimate.coefficients
 
 

@@ -14,6 +14,13 @@ from recurtrees.features.training_record import TRAINING
 from recurtrees.storage.schema import Schema
 
 HAZARD = Schema(Hazard, "strata time cumulative")
+PROCESS = Schema(
+    Process,
+    "model feedback event_coefficients death_coefficients death_by_count entry_stays event_stays "
+    "horizon tolerance jumps",
+    events=HAZARD,
+    deaths=HAZARD,
+)
 LANDMARK_MODEL = Schema(
     LandmarkModel,
     "score_coefficients score_range coefficients most",
@@ -31,7 +38,7 @@ FORECASTER = Schema(
 COX = Schema(
     CoxFit,
     "stratum_spans ridge subjects events dropped_events outcome",
-    {"layout": "formulation"},
+    {"layout": "formulation", "process": "deferred_process"},
     layout=Schema(Formulation, "model strata decimals"),
     terms=TERMS,
     count_formulas=COUNT_FORMULAS,
@@ -41,13 +48,7 @@ COX = Schema(
         "slope excess cross",
         hazard=HAZARD,
     ),
-    process=Schema(
-        Process,
-        "model feedback event_coefficients death_coefficients death_by_count entry_stays "
-        "event_stays horizon tolerance jumps",
-        events=HAZARD,
-        deaths=HAZARD,
-    ),
+    process=DeferredCodec(PROCESS),
     strata=Schema(Strata, "values"),
     forecaster=DeferredCodec(FORECASTER),
     training=TRAINING,

@@ -17,32 +17,14 @@ from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.features.levels import as_trained, levels_of
 
+# A reserved name, which no column of the strata can have.
+_SPARE = "event"
+
 
 @dataclass(frozen=True, eq=False)
 class Strata:
     values: pl.DataFrame | None = None
     """A row for each stratum, with its values as String or Float64. None for one stratum."""
-
-    @staticmethod
-    def of(data: EventData, strata: str | Sequence[str] | None) -> "Strata":
-        if strata is None:
-            return Strata()
-        names: list[Any] = list(strata) if isinstance(strata, list | tuple) else [strata]
-        if not all(isinstance(name, str) for name in names):
-            raise DataError(f"`strata` must be a column's name or a list of them, not {strata!r}.")
-        if not names:
-            return Strata()
-        names = list(dict.fromkeys(map(str, names)))
-        check_covariate_names(names)
-        held = entry_values(_attached(data, names))
-        values = pl.DataFrame([_plain(held[name], held[name]) for name in names])
-        alone = int(values.is_unique().sum())
-        if values.height >= IDENTIFIER_SUBJECTS and alone > IDENTIFIER_SHARE * values.height:
-            raise DataError(
-                f"With these `strata`, {alone:,} of {values.height:,} subjects are alone in theirs "
-                "and are compared with nobody. Group the values, or use them as covariates."
-            )
-        return Strata(values.unique().sort(names, nulls_last=True))
 
     @property
     def names(self) -> list[str]:
@@ -61,10 +43,9 @@ class Strata:
         if self.values is None:
             return np.zeros(rows.height, np.uint32)
         read = pl.DataFrame([_plain(rows[known.name], known) for known in self.values])
-        # "event" is a reserved name, so no stratum has it.
-        known = self.values.with_row_index("event")
+        known = self.values.with_row_index(_SPARE)
         found = read.join(known, self.names, "left", nulls_equal=True, maintain_order="left")
-        unknown = found["event"].is_null()
+        unknown = found[_SPARE].is_null()
         for name in self.names:
             unknown |= read[name].is_null() & rows[name].is_not_null()
         if unknown.any():
@@ -73,7 +54,28 @@ class Strata:
                 f"The model has no baseline for the stratum {examples(strange)}, which training "
                 "lacked. Leave those subjects out, or fit without `strata`."
             )
-        return found["event"].to_numpy()
+        return found[_SPARE].to_numpy()
+
+
+def stratified(data: EventData, strata: str | Sequence[str] | None) -> tuple[EventData, Strata]:
+    """The data with these columns among its covariates, and their strata."""
+    given: list[Any] = list(strata) if isinstance(strata, list | tuple) else [strata]
+    if strata is None or not given:
+        return data, Strata()
+    if not all(isinstance(name, str) for name in given):
+        raise DataError(f"`strata` must be a column's name or a list of them, not {strata!r:.80}.")
+    names = list(dict.fromkeys(given))
+    check_covariate_names(names)
+    data = _attached(data, names)
+    values = pl.DataFrame([_plain(column, column) for column in entry_values(data)[names]])
+    counts = values.group_by(names).len(_SPARE)
+    alone = int((counts[_SPARE] == 1).sum())
+    if values.height >= IDENTIFIER_SUBJECTS and alone > IDENTIFIER_SHARE * values.height:
+        raise DataError(
+            f"With these `strata`, {alone:,} of {values.height:,} subjects are alone in theirs "
+            "and are compared with nobody. Group the values, or use them as covariates."
+        )
+    return data, Strata(counts.drop(_SPARE).sort(names, nulls_last=True))
 
 
 def _plain(values: pl.Series, known: pl.Series) -> pl.Series:

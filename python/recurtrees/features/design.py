@@ -52,7 +52,7 @@ class Coding:
 
     def columns(self, values: pl.Series) -> Iterator[pl.Series]:
         known = as_trained(values, self.levels)
-        filled = known.fill_null(self.typical)
+        filled = known.fill_null(self.typical) if known.has_nulls() else known
         if self.levels is None:
             yield filled
         yield from (filled == level for level in self.coded_levels)
@@ -187,7 +187,7 @@ def _coding(values: pl.Series, flags_missing: bool, may_be_flag: bool) -> Coding
 
 
 def _is_zero_or_one(values: pl.Series) -> bool:
-    zeros, ones = ((values == value).sum() for value in (0, 1))
+    zeros, ones = (int((values == value).sum()) for value in (0, 1))
     return bool(zeros and ones and zeros + ones == values.count())
 
 
