@@ -7,10 +7,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from recurtrees._base.errors import DataError, DataWarning
 from recurtrees._runtime import memory
 from recurtrees.bart import tuning
+from recurtrees.bart.background import bin_shares
 from recurtrees.bart.imputer import Imputer, find_targets
 from recurtrees.bart.layout import (
     HISTORY,
@@ -121,6 +123,10 @@ class Plan:
     @cached_property
     def rows(self) -> int:
         return estimated_rows(self.layout, self.cohorts[0])
+
+    @cached_property
+    def background(self) -> NDArray[np.float32]:
+        return bin_shares(self.layout, self.cohorts[0])
 
     def footprint(self, settings: Settings) -> Footprint:
         layout, cohort, rows = self.layout, self.cohorts[0], self.rows

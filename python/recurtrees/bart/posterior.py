@@ -50,6 +50,8 @@ class Posterior:
     deaths: TreeDraws | None
     imputer: Imputer | None
     factors: tuple[Factor, ...] = ()
+    background: NDArray[np.float32] | None = None
+    """Each variable's shares of the time at risk in training, by bin: see `bin_shares`."""
 
     def cohorts(self, data: EventData, threads: int | None) -> list[CohortArrays]:
         """The binned cohort, or its completions by imputation, which the draws take in turn."""

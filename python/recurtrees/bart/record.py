@@ -35,6 +35,7 @@ class _Trees:
 TREES = _Trees()
 POSTERIOR = Schema(
     Posterior,
+    "background",
     settings=Schema(
         Settings,
         "trees base power leaf_sds sparse imputer_trees chains warmup draws thin segment_passes "

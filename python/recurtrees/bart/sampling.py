@@ -111,7 +111,14 @@ class Model:
             self._named_levels(kept),
         )
         posterior = Posterior(
-            settings, plan.layout, plan.variables, draws, None, imputer, plan.factors
+            settings,
+            plan.layout,
+            plan.variables,
+            draws,
+            None,
+            imputer,
+            plan.factors,
+            plan.background,
         )
         means = whole.expected_events.reshape(len(chains), -1) / len(plan.cohorts[0].spells.death)
         traces = diagnostics.watched_traces(posterior, plan.watched, means, execution)
