@@ -207,13 +207,13 @@ def _covariates(
     keys = coded.codes["key"].filter(coded.codes["key"].is_in(features["code"].implode()))
     used = coded.rows.filter(pl.col("key").is_in(keys.unique().to_list())).drop("spelling")
     by_key = used.partition_by("key", as_dict=True, include_key=False)
-    for (key,), group in features.group_by("code", maintain_order=True):
+    for key, group in features.rows_by_key("code").items():
         rows = coded.rows if key is None else by_key.pop((key,), used.clear())
-        times = sorted_rows(rows.select("subject", "time"), "subject", "time")
+        times = sorted_rows(rows["subject", "time"], "subject", "time")
         # Times are counted, not rows, so that a record sent twice changes nothing.
         times = times.filter(run_starts(*(column.to_numpy() for column in times)))
-        diagnoses = coded.diagnoses() if group["kind"].is_in(list(_SCORES)).any() else {}
-        for name, kind, _, window in group.iter_rows():
+        diagnoses = coded.diagnoses() if any(kind in _SCORES for _, kind, _ in group) else {}
+        for name, kind, window in group:
             if kind == "ever":
                 yield name, steps.ever(data, times)
             elif kind == "count":

@@ -99,9 +99,8 @@ def weighted_spans(data: Cohort, spans: Sequence[tuple[Floats, Floats, int]]) ->
     subject, time, changed = (np.concatenate(column) for column in zip(*changes, strict=True))
     order = np.lexsort([time, subject])
     # Every span ends, if only at infinity, so the running sum is 0 again before the next subject.
-    return steps.from_steps(
-        data, subject[order], time[order], pl.Series(changed[order].cumsum()), 0.0
-    )
+    totals = steps.Steps(subject[order], time[order], changed[order].cumsum())
+    return steps.from_steps(data, totals)
 
 
 def total_score(data: Cohort, coded: Coded, score: Score) -> Covariate:

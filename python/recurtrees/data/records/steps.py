@@ -4,6 +4,7 @@ Every function takes rows of subject and time, and perhaps value, sorted in that
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,30 +16,40 @@ from recurtrees.data.cohort import Cohort
 from recurtrees.data.covariate import Covariate
 
 
+class Steps(NamedTuple):
+    """Sorted, at any times. Each value holds after its time, and NaN is missing."""
+
+    subject: Positions
+    time: Floats
+    value: Floats
+
+
 def flag(data: Cohort, rows: pl.DataFrame, lasts: float) -> Covariate:
     """1 for a while after each record."""
-    subject, time = rows["subject"].to_numpy(), rows["time"].to_numpy()
-    return _expiring(data, subject, time, pl.Series(np.ones(len(time))), lasts, 0.0)
+    return from_steps(data, _expiring(data, _ones(rows), lasts, 0.0))
 
 
 def ever(data: Cohort, rows: pl.DataFrame) -> Covariate:
     """True after the first record. A Boolean takes a bit, which counts with hundreds of codes."""
-    first = rows.filter(run_starts(rows["subject"].to_numpy()))
-    values = pl.repeat(True, first.height, eager=True)
-    return from_steps(data, first["subject"].to_numpy(), first["time"].to_numpy(), values, False)
+    return from_steps(data, _ones(rows), dtype=pl.Boolean())
+
+
+def _ones(rows: pl.DataFrame) -> Steps:
+    return Steps(rows["subject"].to_numpy(), rows["time"].to_numpy(), np.ones(rows.height))
 
 
 def latest(data: Cohort, rows: pl.DataFrame, lasts: float) -> Covariate:
     """Of several values at one time, the mean of numbers, or else the last."""
-    subject, time, values = rows["subject"].to_numpy(), rows["time"].to_numpy(), rows["value"]
+    subject, time, dtype = rows["subject"].to_numpy(), rows["time"].to_numpy(), rows["value"].dtype
+    values = rows["value"].to_physical().to_numpy().astype(np.float64)
     starts = run_starts(subject, time)
-    if values.dtype == pl.Float64 and not starts.all():
+    if dtype == pl.Float64 and not starts.all():
         first = np.flatnonzero(starts)
-        counts = np.diff(first, append=len(values))
-        values = pl.Series(np.add.reduceat(values.to_numpy(), first) / counts)
+        values = np.add.reduceat(values, first) / np.diff(first, append=len(values))
     else:
-        values = values.filter(run_ends(starts))
-    return _expiring(data, subject[starts], time[starts], values, lasts, None)
+        values = values[run_ends(starts)]
+    steps = _expiring(data, Steps(subject[starts], time[starts], values), lasts, np.nan)
+    return from_steps(data, steps, np.nan, dtype)
 
 
 def moving_total(data: Cohort, rows: pl.DataFrame, opens: float, closes: float) -> Covariate:
@@ -62,44 +73,55 @@ def moving_total(data: Cohort, rows: pl.DataFrame, opens: float, closes: float) 
         bounds = np.column_stack([left, entered]).ravel()
         sums = np.add.reduceat(np.append(rows["value"].to_numpy(), 0), bounds)[::2]
         totals = np.where(entered > left, sums, 0)
-    return from_steps(data, steps.real.astype(np.uint32), steps.imag, pl.Series(totals), 0.0)
+    return from_steps(data, Steps(steps.real.astype(np.uint32), steps.imag, totals))
 
 
 def _later(data: Cohort, time: Floats, delay: float) -> Floats:
     return time + delay if math.isinf(delay) else data.snapped(elapsed(time, -delay))
 
 
-def _expiring(
-    data: Cohort,
-    subject: Positions,
-    time: Floats,
-    values: pl.Series,
-    lasts: float,
-    otherwise: float | None,
-) -> Covariate:
-    """Sorted values that each hold for a while, or until the next."""
+def _expiring(data: Cohort, steps: Steps, lasts: float, otherwise: float) -> Steps:
+    """Values that each hold for a while, or until the next."""
     if math.isinf(lasts):
-        return from_steps(data, subject, time, values, otherwise)
+        return steps
+    subject, time, values = steps
     expiry = _later(data, time, lasts)
     lapses = run_ends(run_starts(subject)) | (expiry < np.roll(time, -1))
     record = np.repeat(np.arange(len(time)), 1 + lapses)
     begins = run_starts(record)
-    steps = values.extend_constant(otherwise, 1).gather(np.where(begins, record, len(values)))
-    step_times = np.where(begins, time[record], expiry[record])
-    return from_steps(data, subject[record], step_times, steps, otherwise)
+    return Steps(
+        subject[record],
+        np.where(begins, time[record], expiry[record]),
+        np.where(begins, values[record], otherwise),
+    )
 
 
 def from_steps(
-    data: Cohort, subject: Positions, time: Floats, values: pl.Series, before: float | None
+    data: Cohort, steps: Steps, before: float = 0.0, dtype: pl.DataType | None = None
 ) -> Covariate:
-    """From sorted steps at any times, each holding after its time; of ties the last wins.
+    """`before` is the value until a subject's first step. Of steps at one time, the last wins.
 
-    `before` is the value until a subject's first step.
+    This stays in NumPy: with hundreds of codes, each Polars call's fixed cost would dominate.
     """
+    subject, time, values = steps
     entry, exit = (data.subjects[end].to_numpy()[subject] for end in ("entry", "exit"))
-    early = time <= entry
-    final = run_ends(run_starts(subject, time.clip(min=entry)))
-    at_entry, later = final & early, final & ~early & (time <= exit)
-    initial = values.clear().extend_constant(before, data.subjects.height).rechunk()
-    initial.scatter(subject[at_entry], values.filter(at_entry))
-    return Covariate.from_changes(initial, subject[later], time[later], values.filter(later))
+    final = run_ends(run_starts(subject, time.clip(min=entry))) & (time <= exit)
+    subject, time, values = subject[final], time[final], values[final]
+    early = time <= entry[final]
+    initial = np.full(data.subjects.height, before)
+    initial[subject[early]] = values[early]
+    previous = np.where(run_starts(subject), before, np.roll(values, 1))
+    changed = ~early & (values != previous) & ~(np.isnan(values) & np.isnan(previous))
+    changes = {
+        "subject": subject[changed].astype(np.uint32),
+        "time": time[changed],
+        "value": _typed(values[changed], dtype),
+    }
+    return Covariate(_typed(initial, dtype), pl.DataFrame(changes))
+
+
+def _typed(numbers: Floats, dtype: pl.DataType | None) -> pl.Series:
+    values = pl.Series("value", numbers, nan_to_null=True)
+    if isinstance(dtype, pl.Enum):
+        return dtype.categories.cast(dtype).gather(values.cast(pl.UInt32)).alias("value")
+    return values.cast(pl.Boolean) if dtype == pl.Boolean else values
