@@ -20,7 +20,7 @@ def bin_shares(layout: Layout, cohort: CohortArrays) -> NDArray[np.float32]:
     spell = np.searchsorted(ends, moments)
     subject = np.searchsorted(spells.offsets, spell, "right") - 1
     time = spells.stop[spell] - (ends[spell] - moments)
-    past = spell_histories(spells)[spell]
+    past = spell_histories(cohort)[spell]
     count, last_event = past["prior_events"].to_numpy(), past["last_event"].to_numpy()
     if len(cohort.last_event):
         last_event = np.where(count > 0, last_event, cohort.last_event[subject])
