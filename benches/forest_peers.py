@@ -66,7 +66,13 @@ def ours(train, test, trees, threads=1):
     data = rt.from_intervals(rows, covariates=COVARIATES)
     began = time.perf_counter()
     fit = rt.fit_forest(
-        data, trees=trees, mtry=MTRY, min_subjects=LEAF, threads=threads, progress=False
+        data,
+        trees=trees,
+        mtry=MTRY,
+        min_subjects=LEAF,
+        forecast_trees=0,
+        threads=threads,
+        progress=False,
     )
     seconds = time.perf_counter() - began
     # The peers' risk score is also the cumulative hazard summed over the times.

@@ -58,7 +58,7 @@ def replicate(scenario, number):
     rates, time = observed_rates(test.data), common_time(test.data)
     rows = []
     for trees in SIZES:
-        fit = rt.fit_forest(train.data, trees=trees, seed=seed, progress=False)
+        fit = rt.fit_forest(train.data, trees=trees, seed=seed, forecast_trees=0, progress=False)
         predicted = fit.predict(test.data, time, progress=False)["mean"]
         rows.append(
             {

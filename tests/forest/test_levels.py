@@ -84,3 +84,11 @@ def test_codes_that_need_three_bytes_keep_their_own_effects():
     fit = rt.fit_forest(data, trees=5, min_subjects=1000, forecast_trees=0)
     high = fit.predict(rows["id", "site"], 1)["mean"].to_numpy() > 2
     assert np.mean(high == (site % 3 == 0)) > 0.99
+
+
+def test_partial_dependence_takes_a_many_level_category():
+    data, _ = cohort(1000, 20, 1.0)
+    fit = rt.fit_forest(data, trees=20, forecast_trees=0)
+    curves = fit.partial_dependence(data, "site", 2).sort("profile")
+    own = fit.predict(data, 2).group_by(site=data.subject_column("site").cast(pl.String)).mean()
+    assert np.corrcoef(curves["mean"], own.sort("site")["mean"])[0, 1] > 0.95
