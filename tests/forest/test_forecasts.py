@@ -34,7 +34,10 @@ def known():
 @pytest.mark.parametrize("at", [0, 4, None])
 def test_forecasts_match_the_formulas_of_constant_rates(known, at):
     data, fit, people = known
-    groups = fit.forecast(data, [3, 10], at).join(people, "id").group_by("busy", "frail", "horizon")
+    table = fit.forecast(data, [3, 10], at).join(people, "id")
+    # Deaths are few, and do not depend on `busy`.
+    table = table.with_columns(pl.col("p_death").mean().over("frail", "horizon"))
+    groups = table.group_by("busy", "frail", "horizon")
     for row in groups.agg(pl.col("mean", "p_event", "p_death").mean()).iter_rows(named=True):
         rate, death, horizon = 0.1 + 0.3 * row["busy"], DEATH_RATES[row["frail"]], row["horizon"]
         p_death, either = 1 - np.exp(-death * horizon), rate + death
