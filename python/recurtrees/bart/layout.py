@@ -188,8 +188,8 @@ def _on_ticks(cuts: Floats, tick: float, end: float) -> Floats:
 
 
 def _since_cuts(cohort: CohortArrays, tick: float) -> Floats:
-    """Geometric, from the shortest gaps between events up to the longest waits. The clock's own
-    readings would not do: on an age scale they run to decades."""
+    """Midway between the quantiles of the gaps between events and a geometric series up to the
+    longest waits. The clock's own readings would not do: on an age scale they run to decades."""
     spells, past = cohort.spells, spell_histories(cohort)
     last_event = past["last_event"].to_numpy()
     entry = spells.start[spells.offsets[:-1]].repeat(np.diff(spells.offsets))
@@ -198,9 +198,12 @@ def _since_cuts(cohort: CohortArrays, tick: float) -> Floats:
     waits = spells.stop - np.where(since_known, last_event, entry)
     longest = float(np.quantile(waits[waits > 0], tuning.LONGEST_WAIT))
     gaps = waits[follows_event & (spells.events > 0)]
-    shortest = np.quantile(gaps, tuning.SHORTEST_GAP) if len(gaps) else np.inf
-    first = max(tick, np.clip(shortest, longest / 1e5, longest / 50))
+    shares = np.linspace(tuning.SHORTEST_GAP, tuning.LONGEST_WAIT, tuning.SINCE_CUTS + 1)[:-1]
+    quantiles = np.quantile(gaps, shares) if len(gaps) else np.array([longest])
+    first = max(tick, np.clip(quantiles[0], longest / 1e5, longest / 50))
     cuts = np.geomspace(first, max(first, longest), tuning.SINCE_CUTS + 1)[:-1]
+    if len(gaps) >= tuning.LEAST_GAPS:
+        cuts = np.sqrt(cuts * quantiles.clip(first))
     return _on_ticks(cuts, tick, longest)
 
 
@@ -217,7 +220,7 @@ def _time_cuts(
     if of_windows:
         shares = np.arange(1, tuning.WINDOW_STEPS) / tuning.WINDOW_STEPS
         return _on_ticks(np.quantile(events, shares * (1 + shares * (1 - shares))), tick, end)
-    steps = tuning.time_steps(len(events))
+    steps = tuning.time_steps(data.subjects.height)
     if tick and end - start <= tuning.EVERY_TICK * tick:
         return _on_ticks(np.arange(start + tick, end, tick), tick, end)
     # Before a first event the cuts of `since_event` end rows anyway, so these add almost none.

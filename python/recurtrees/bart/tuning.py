@@ -11,9 +11,10 @@ IMPUTER_DRAWS = 20
 """Over all chains. Later calls complete a cohort once with each."""
 DOSE_BANDS = 5
 
-SINCE_CUTS = 11
+SINCE_CUTS = 9
 SHORTEST_GAP, LONGEST_WAIT = 0.02, 0.99
 """The quantiles between which `since_event` is cut."""
+LEAST_GAPS = 30
 EVERY_TICK = 64
 """A follow-up of at most so many ticks may step at each."""
 RESULT_TIMES = 64
@@ -27,9 +28,9 @@ WATCHED_SUBJECTS = 50
 ROUND_SECONDS = 5.0
 
 
-def time_steps(events: int) -> int:
-    """Rows, and so time, grow with the steps, and more of them fitted real cohorts no better."""
-    return int(np.clip(32 * (2000 / events) ** 0.4, 12, 32))
+def time_steps(subjects: int) -> int:
+    """Rows, and so time, grow with the steps. More of them fitted large real cohorts no better."""
+    return int(np.clip(64 * (300 / subjects) ** 1.3, 12, 64))
 
 
 def window_cuts(subjects: int, covariates: int) -> int:

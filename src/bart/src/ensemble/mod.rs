@@ -28,7 +28,8 @@ pub struct Prior {
 
 /// The data at one resolution, as the trees see it.
 pub trait DataView {
-    /// Whether a proposal that comes to nothing is worth a pass, to draw new leaves.
+    /// Whether a stump that cannot grow is worth a pass, to draw its leaf. Other trees get new
+    /// leaves with each proposal.
     const REFRESHES: bool = true;
 
     /// Whether a rule on this variable can be added, removed or moved here.
@@ -181,7 +182,7 @@ impl Ensemble {
             if backfit.redraw_leaves(old, moves, prior, random) && moves {
                 return new_rate;
             }
-        } else if S::REFRESHES && data.handles(old, old) {
+        } else if S::REFRESHES && old.leaves() == 1 && data.handles(old, old) {
             backfit.refresh(old, prior, data, random);
         }
         rate
