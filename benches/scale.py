@@ -128,9 +128,13 @@ def quality(fit, shape):
     )
     settings = fit.posterior.settings
     sampled = settings.chains * settings.draws * settings.thin
-    mixing = (f"{name}: {describe(*rest)}" for name, *rest in headline(fit.mixing).rows())
+    mixing = (
+        f"{name}: {describe(row)}"
+        for row in headline(fit.mixing).to_dicts()[:2]
+        for name in [row["quantity"]]
+    )
     return (
-        f"{settings.sweeps:,} sweeps a chain, "
+        f"{settings.chains} chains of {settings.sweeps:,} sweeps, "
         f"{1000 * fit.sampling_seconds / sampled:.2f} ms "
         f"each; {'; '.join(mixing)}; RMSE {np.sqrt(((estimates['mean'] - truth) ** 2).mean()):.4f}"
     )

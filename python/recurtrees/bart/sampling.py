@@ -139,4 +139,4 @@ class Model:
         if self.most_chains == first:
             return first
         shortfall = self.need.enough_ess / diagnostics.typical_ess(outcome.traces)
-        return min(self.most_chains, first * math.ceil(shortfall))
+        return min(self.most_chains, first * max(round(shortfall), 1))

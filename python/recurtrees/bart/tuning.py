@@ -60,10 +60,10 @@ class Need(Enum):
     ESS below which it is not to be trusted. At an ESS of 100 the Monte Carlo error is a tenth of
     the posterior sd."""
 
-    MAIN = 200, 28.0, 100
-    ENTRY = 150, 10.0, 25
-    WINDOWS = 40, 6.0, 12
-    DEATH = 30, 2.0, 12
+    MAIN = 170, 28.0, 100
+    ENTRY = 150, 8.0, 25
+    WINDOWS = 35, 4.0, 12
+    DEATH = 25, 2.0, 12
 
     def __init__(self, enough_ess: float, seconds: float, least_ess: float) -> None:
         self.enough_ess, self.seconds, self.least_ess = enough_ess, seconds, least_ess
@@ -81,21 +81,23 @@ class Effort(NamedTuple):
 def default_effort(need: Need, link: str, rows: int, variables: int) -> Effort:
     """Many short chains. On real cohorts a chain soon settles on one of many equally good sums of
     trees and stays there, so another chain tells more than a longer one."""
-    cost, most_seconds = sweep_seconds(rows), need.seconds
-    is_inferential = need in (Need.MAIN, Need.ENTRY)
+    cost, is_inferential = sweep_seconds(rows), need in (Need.MAIN, Need.ENTRY)
+    # Sparsity takes long to settle among many variables.
+    is_wide = variables > 12
     if link != "cloglog":
         slowness = (60 if link == "probit" else 30) * min(1.0, (50_000 / rows) ** 0.35)
         thin = max(1, round(slowness * (4 if is_inferential else 1)))
         warmup, draws, passes = 500 + 12 * thin, 64, 1
-    elif is_inferential:
-        # Sparsity takes long to settle among many variables, and trees to grow on many rows.
-        longest = 500 if variables > 12 else 250
-        warmup = 200 if cost > 0.005 else 25 * int(np.clip(0.1 / cost, 150, longest) / 25)
-        draws, thin = 64, 2 if cost > 0.005 else int(np.clip(0.001 / cost, 1, 4))
-        passes = 6 if variables > 12 else 3
+    elif not is_inferential:
+        warmup, draws, thin, passes = 100, 32, 2 if cost < 0.0005 else 1, 4 if is_wide else 2
+    elif cost > 0.005:
+        # Only a few chains can be afforded, so each must be longer.
+        warmup, draws, thin, passes = 200, 64, 2, 6
     else:
-        warmup, draws, thin, passes = 100, 32, 1 if cost > 0.001 else 2, 4 if variables > 20 else 2
+        warmup = 25 * int(np.clip(0.1 / cost, 125, 500 if is_wide else 250) / 25)
+        draws, thin = 64 if cost < 0.0008 else 48, int(np.clip(0.001 / cost, 1, 4))
+        passes = 6 if is_wide and cost < 0.0005 else 3
     chain_seconds = cost * (warmup + draws * thin)
-    first = 8 if chain_seconds < (20 if is_inferential else 0.25) else 4
-    most = first * int(np.clip(most_seconds / chain_seconds / first, 1, draws // 4))
+    first = 8 if chain_seconds < (20 if is_inferential else need.seconds / 12) else 4
+    most = first * int(np.clip(need.seconds / chain_seconds / first, 1, draws // 4))
     return Effort(first, most, warmup, draws, thin, passes)
