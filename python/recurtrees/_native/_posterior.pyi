@@ -1,6 +1,8 @@
 from collections.abc import Sequence
 from typing import TypedDict
 
+import numpy as np
+from numpy.typing import NDArray
 from recurtrees._base.arrays import Floats, Indices
 from recurtrees._runtime.execution import Job
 from recurtrees.bart import posterior
@@ -19,6 +21,10 @@ class _Estimates(TypedDict):
 class _CohortMeans(TypedDict):
     events: Floats
     time_alive: Floats
+
+class _Explanation(TypedDict):
+    baseline: float
+    contributions: Floats
 
 class _NestedPair(TypedDict):
     variable: int
@@ -41,4 +47,9 @@ class Posterior:
         self, job: Job, simulation: Simulation, summary: Summary, details: bool
     ) -> _Estimates: ...
     def simulate_cohort(self, job: Job, simulation: Simulation) -> _CohortMeans: ...
+    def explain(
+        self, job: Job, simulation: Simulation, shares: NDArray[np.float32], bins: list[int]
+    ) -> _Explanation: ...
     def split_counts(self) -> _SplitCounts: ...
+
+def gamma_quantiles(shapes: Floats, share: float) -> Floats: ...

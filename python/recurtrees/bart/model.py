@@ -4,24 +4,37 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import Times, checked_seed, one_of, sorted_times, whole_number
+from recurtrees._base.arguments import (
+    Times,
+    checked_level,
+    checked_seed,
+    one_of,
+    sorted_times,
+    whole_number,
+)
 from recurtrees._base.errors import DataError, warn
 from recurtrees._runtime.execution import Execution
 from recurtrees._tables.frames import Frame
+from recurtrees._tables.units import Length
 from recurtrees.bart.contrasts import Contrasts
 from recurtrees.bart.curves import Curves
+from recurtrees.bart.explain import explanations
 from recurtrees.bart.forecast import Forecaster, Predictor
+from recurtrees.bart.frailty import frailties
 from recurtrees.bart.native import Summary
 from recurtrees.bart.simulation import Simulator
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
 from recurtrees.fits.batches import in_batches
-from recurtrees.fits.forecasts import Horizons, forecast_table, read_horizons
+from recurtrees.fits.forecasts import Horizons, for_starts, forecast_table, read_horizons
+from recurtrees.fits.starts import Starts, read_starts
 
 SAMPLES = 128
 PREDICT_PATHS, FORECAST_PATHS = 4, 4
+EXPLAINED_HORIZON = 30.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,6 +178,55 @@ class BartFit(Contrasts):
         table = forecast_table(numbers, data, horizons, at, execution)
         self._warn_of_drift(data)
         return table
+
+    def explain(
+        self,
+        data: EventData,
+        horizon: Length | None = None,
+        at: At = None,
+        *,
+        threads: int | None = None,
+        executor: Executor | None = None,
+        progress: bool = True,
+    ) -> pl.DataFrame:
+        """id, at, variable, value, contribution: what raises or lowers each forecast.
+
+        A contribution is the variable's Shapley value of f, against the training data, in the model
+        that `forecast` uses. It is averaged over the draws, and over the `horizon` (by default 30)
+        after `at` with no new event. Under cloglog, 0.69 doubles the rate. With the rows
+        "(baseline)" and "(frailty)" the contributions sum to the log rate. `value` is the
+        variable's value at the start, as text. `at` is as in `forecast`.
+        """
+        execution, data = Execution(threads, progress, executor), forecast_data(data)
+        layout = self.posterior.layout
+        horizons = read_horizons(horizon, layout.end - layout.start, data, EXPLAINED_HORIZON)
+        if len(horizons) != 1:
+            raise DataError("`horizon` must be one length of time. Explain each in its own call.")
+        simulator = self._simulator(SAMPLES, 1, 0, execution.in_task)
+        work = partial(explanations, self._forecaster(), simulator, horizons[0])
+        return for_starts(work, read_starts(data, at), execution)
+
+    def frailty(
+        self,
+        data: EventData,
+        at: At = None,
+        *,
+        level: float = 0.95,
+        threads: int | None = None,
+    ) -> pl.DataFrame:
+        """id, at, mean, lower, upper: how many times the rate of others with its covariates and
+        history each subject has, as far as its past up to `at` tells. The interval is at `level`.
+
+        By default that is all of each subject's past, whether or not it died. Otherwise `at` is as
+        in `forecast`.
+        """
+        if self.posterior.events.frailty_variance is None:
+            raise DataError("This model has no frailty. Fit it under cloglog, with `frailty=True`.")
+        data, execution = forecast_data(data), Execution(threads)
+        everyone = Starts(data, np.arange(data.subjects.height), data.times_of(None))
+        starts = everyone if at is None else read_starts(data, at)
+        found = frailties(self.posterior, starts, execution, checked_level(level))
+        return starts.keys.hstack(found)
 
     def _predicted_means(self, data: Frame, times: Times) -> pl.Series:
         return self.predict(data, times, level=None, progress=False)["mean"]

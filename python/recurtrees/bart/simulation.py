@@ -139,7 +139,7 @@ class Simulator:
         with self.execution.job(len(ends), "Simulating") as running:
             parts = [
                 unpacked.simulate(running, simulation, summary, details)
-                for simulation in self._simulations(states, ends, draws, BATCH_STARTS)
+                for simulation in self.inputs(states, ends, draws, BATCH_STARTS)
             ]
         found = {name: np.concatenate([dict(part)[name] for part in parts]) for name in parts[0]}
         frame = summary.frame(pl.DataFrame(), found["events"], draws)
@@ -155,7 +155,7 @@ class Simulator:
             "Ask for fewer `times`.",
         )
         ends = np.maximum(times, states.time[:, None])
-        (simulation,) = self._simulations(states, ends, draws, starts)
+        (simulation,) = self.inputs(states, ends, draws, starts)
         with self.execution.job() as running:
             unpacked = native(states.posterior, states.formula_covariates)
             found = unpacked.simulate_cohort(running, simulation)
@@ -164,9 +164,8 @@ class Simulator:
             alive = np.broadcast_to(ends[0] - states.time[0], alive.shape)
         return events, alive, draws
 
-    def _simulations(
-        self, states: States, ends: Floats, draws: Draws, size: int
-    ) -> Iterator[Simulation]:
+    def inputs(self, states: States, ends: Floats, draws: Draws, size: int) -> Iterator[Simulation]:
+        """What Rust needs, for `size` starts at a time."""
         memory.require(
             BYTES_PER_PATH * len(draws.numbers) * self.paths,
             f"Simulating {self.paths:,} paths for each of {len(draws.numbers):,} draws",

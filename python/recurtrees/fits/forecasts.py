@@ -30,17 +30,22 @@ Numbers: TypeAlias = Callable[[Starts, Floats], pl.DataFrame]
 by start and then horizon. Every pair has the same number of rows: one, or one for each draw."""
 
 
-def read_horizons(horizon: Horizons, follow_up: float, data: EventData | None = None) -> Floats:
+def read_horizons(
+    horizon: Horizons,
+    follow_up: float,
+    data: EventData | None = None,
+    default: float = DEFAULT_HORIZON,
+) -> Floats:
     """The distinct horizons, ascending. `follow_up` is the longest that the model was fitted to,
     and `data` has the unit in which to count a timedelta."""
     if horizon is None:
-        if follow_up < DEFAULT_HORIZON:
+        if follow_up < default:
             raise DataError(
-                f"The default `horizon` of {DEFAULT_HORIZON:g} is longer than all the follow-up "
+                f"The default `horizon` of {default:g} is longer than all the follow-up "
                 f"that the model has seen, which is {follow_up:g}. Give `horizon` in the data's "
                 "unit of time."
             )
-        horizon = DEFAULT_HORIZON
+        horizon = default
     listed = list(islice(horizon, MAX_TIMES + 1)) if isinstance(horizon, Iterable) else [horizon]
     unit = forecast_data(data).unit if data is not None else None
     lengths = [length_in(unit, x, "horizon") if is_timedelta(x) else x for x in listed]

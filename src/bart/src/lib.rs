@@ -16,12 +16,13 @@ mod trees;
 mod tuning;
 
 pub use ensemble::Prior;
-pub use forecast::{CohortMeans, Estimates, Forecast, Starts, Stays};
+pub use forecast::{Background, CohortMeans, Estimates, Explanation, Forecast, Starts, Stays};
 pub use imputation::{Imputer, ImputerDraws, Target, complete_cohort, impute_table};
 pub use layout::{Clock, Cohort, Layout, Outcome};
 pub use link::Link;
 pub use posterior::{
     Curves, Draws, Posterior, Quantity, Reduction, SplitCounts, StoredDraws, SubjectTimes,
+    gamma_quantile,
 };
 pub use sampler::{
     ChainState, Drawn, EPOCH, Leg, Model, SAMPLER_VERSION, Sampler, Schedule, Tables, advance,

@@ -12,11 +12,13 @@ mod estimates;
 mod next_event;
 mod numbers;
 mod paths;
+mod shapley;
 mod stays;
 mod stretch;
 mod terms;
 
 pub use estimates::{CohortMeans, Estimates};
+pub use shapley::{Background, Explanation};
 pub use stays::Stays;
 pub(crate) use terms::Dynamics;
 

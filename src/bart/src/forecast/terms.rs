@@ -122,10 +122,17 @@ impl Dynamics {
     }
 
     fn add_model(&mut self, draws: &Draws, draw: usize, formula_covariates: &[usize]) {
-        let mut sums = BTreeMap::from([(Vec::new(), draws.offset)]);
+        let mut sums = BTreeMap::from([(Vec::new(), draws.offset.into())]);
+        let on_steps = |rule: Rule| {
+            let span = match usize::from(rule.variable) {
+                TIME => self.time.of_bin[usize::from(rule.span)],
+                SINCE => self.since.of_bin[usize::from(rule.span)],
+                _ => rule.span,
+            };
+            Rule { span, ..rule }
+        };
         for tree in draws.trees(draw) {
-            self.expand(tree, 0, &mut Vec::new(), &mut sums);
-            *sums.entry(Vec::new()).or_default() += rightmost_value(tree, 0);
+            add_terms(tree, &on_steps, &mut sums);
         }
         let fixed_covariate = |rule: &Rule| {
             let covariate = usize::from(rule.variable).checked_sub(CLOCK_VARIABLES);
@@ -146,46 +153,49 @@ impl Dynamics {
                 }
             };
             terms.push(Term {
-                value,
+                value: value as f32,
                 steady,
                 timed,
             });
         }
         self.models.push(model);
     }
+}
 
-    /// A tree is its rightmost leaf, plus a term for each left turn. Equal terms are merged.
-    fn expand(
-        &self,
-        tree: &Tree,
-        node: usize,
-        above: &mut Vec<Rule>,
-        sums: &mut BTreeMap<Vec<Rule>, f32>,
-    ) {
-        if tree.nodes[node].is_leaf() {
-            return;
-        }
-        let mut left = tree.nodes[node].rule;
-        match usize::from(left.variable) {
-            TIME => left.span = self.time.of_bin[usize::from(left.span)],
-            SINCE => left.span = self.since.of_bin[usize::from(left.span)],
-            _ => {}
-        }
-        above.push(left);
-        let mut rules = above.clone();
-        rules.sort_unstable();
-        *sums.entry(rules).or_default() +=
-            rightmost_value(tree, node + 1) - rightmost_value(tree, node);
-        self.expand(tree, node + 1, above, sums);
-        above.pop();
-        above.push(Rule {
-            first: left.last().wrapping_add(1),
-            span: 254u8.wrapping_sub(left.span),
-            ..left
-        });
-        self.expand(tree, tree.right(node), above, sums);
-        above.pop();
+/// Each term's value, by its sorted rules.
+pub type TermSums = BTreeMap<Vec<Rule>, f64>;
+
+/// A tree is its rightmost leaf, plus a term for each left turn. Equal terms are merged.
+pub fn add_terms(tree: &Tree, recode: &impl Fn(Rule) -> Rule, sums: &mut TermSums) {
+    add_left_turns(tree, 0, recode, &mut Vec::new(), sums);
+    *sums.entry(Vec::new()).or_default() += f64::from(rightmost_value(tree, 0));
+}
+
+fn add_left_turns(
+    tree: &Tree,
+    node: usize,
+    recode: &impl Fn(Rule) -> Rule,
+    above: &mut Vec<Rule>,
+    sums: &mut TermSums,
+) {
+    if tree.nodes[node].is_leaf() {
+        return;
     }
+    let left = recode(tree.nodes[node].rule);
+    above.push(left);
+    let mut rules = above.clone();
+    rules.sort_unstable();
+    let step = rightmost_value(tree, node + 1) - rightmost_value(tree, node);
+    *sums.entry(rules).or_default() += f64::from(step);
+    add_left_turns(tree, node + 1, recode, above, sums);
+    above.pop();
+    above.push(Rule {
+        first: left.last().wrapping_add(1),
+        span: 254u8.wrapping_sub(left.span),
+        ..left
+    });
+    add_left_turns(tree, tree.right(node), recode, above, sums);
+    above.pop();
 }
 
 fn rightmost_value(tree: &Tree, mut node: usize) -> f32 {

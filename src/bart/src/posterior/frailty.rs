@@ -3,6 +3,8 @@
 //! Exposure is the hazard that a subject of frailty 1 would have accumulated. All functions are
 //! free of branches, so that loops over lanes vectorise.
 
+use statrs::distribution::{ContinuousCDF, Gamma, Normal};
+
 use crate::simd::math::{chance, exp, ln_1p};
 
 /// Keeps quotients of exposures finite.
@@ -130,6 +132,17 @@ impl Evened {
         let ratio = 1.0 - (1.0 - ratio).max(0.0) * share;
         if self.is_uneven() { ratio } else { 1.0 }
     }
+}
+
+/// Of the Gamma with this shape and a rate of 1.
+pub fn gamma_quantile(shape: f64, share: f64) -> f64 {
+    // Past this the cube root is normal to four figures (Wilson and Hilferty), and series are slow.
+    const NEARLY_NORMAL: f64 = 100.0;
+    if shape > NEARLY_NORMAL {
+        let (z, variance) = (Normal::standard().inverse_cdf(share), 1.0 / (9.0 * shape));
+        return shape * (1.0 - variance + z * variance.sqrt()).powi(3);
+    }
+    Gamma::new(shape, 1.0).map_or(f64::NAN, |gamma| gamma.inverse_cdf(share))
 }
 
 /// (1 − e^−hazard) / hazard: the mean over a span of the chance of having had no event yet.

@@ -11,6 +11,7 @@ mod usage;
 use std::sync::OnceLock;
 
 pub use curves::{Curves, Quantity, SubjectTimes};
+pub use frailty::gamma_quantile;
 pub(crate) use frailty::{Evened, Frailty, mean_survival};
 use recurtrees_core::{Error, Result};
 pub use reduce::Reduction;

@@ -17,6 +17,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(imputation::impute_table, module)?)?;
     module.add_function(wrap_pyfunction!(imputation::complete_cohort, module)?)?;
     module.add_function(wrap_pyfunction!(sampler::advance_chains, module)?)?;
+    module.add_function(wrap_pyfunction!(posterior::gamma_quantiles, module)?)?;
     module.add_class::<sampler::Sampler>()?;
     module.add_class::<posterior::Posterior>()
 }

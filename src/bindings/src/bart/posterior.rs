@@ -2,8 +2,8 @@ use numpy::{IntoPyArray, PyArray1, PyArrayMethods, PyReadonlyArray1 as Array, Py
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use recurtrees_bart::{
-    self as bart, Curves, Draws, Forecast, Packed, Quantity, Reduction, Starts, Stays, StoredDraws,
-    SubjectTimes,
+    self as bart, Background, Curves, Draws, Forecast, Packed, Quantity, Reduction, Starts, Stays,
+    StoredDraws, SubjectTimes,
 };
 use recurtrees_core::{Monitor, Result};
 
@@ -165,6 +165,25 @@ struct NestedPair {
     draws: u32,
 }
 
+#[derive(IntoPyObject)]
+struct Explanation<'py> {
+    baseline: f64,
+    contributions: Floats<'py>,
+}
+
+#[pyfunction]
+pub(super) fn gamma_quantiles<'py>(
+    py: Python<'py>,
+    shapes: Array<'_, f64>,
+    share: f64,
+) -> PyResult<Floats<'py>> {
+    let quantiles = shapes
+        .as_slice()?
+        .iter()
+        .map(|&shape| bart::gamma_quantile(shape, share));
+    Ok(py.detach(|| quantiles.collect::<Vec<_>>()).into_pyarray(py))
+}
+
 #[pyclass(frozen)]
 pub(super) struct Posterior(bart::Posterior);
 
@@ -291,6 +310,24 @@ impl Posterior {
         Ok(CohortMeans {
             events: found.events.into_pyarray(py),
             time_alive: found.time_alive.into_pyarray(py),
+        })
+    }
+
+    fn explain<'py>(
+        &self,
+        py: Python<'py>,
+        job: Job,
+        simulation: Simulation<'_>,
+        shares: Array<'_, f32>,
+        bins: Vec<usize>,
+    ) -> PyResult<Explanation<'py>> {
+        let (forecast, shares, bins) = (simulation.view(&self.0)?, shares.as_slice()?, &bins);
+        let found = job.run(py, |monitor| {
+            forecast.explain(&Background { shares, bins }, monitor)
+        })?;
+        Ok(Explanation {
+            baseline: found.baseline,
+            contributions: found.contributions.into_pyarray(py),
         })
     }
 
