@@ -181,7 +181,7 @@ def test_frailty_matches_quadrature(model):
 
 def test_the_frailty_of_subjects_with_events_on_a_third_of_their_days():
     random, days = np.random.default_rng(0), np.arange(1, 91)
-    happened = random.random((30, 90)) < -np.expm1(-0.45 * random.gamma(2, 0.5, (30, 1)))
+    happened = random.random((30, 90)) < -np.expm1(-0.6 * random.gamma(2, 0.5, (30, 1)))
     assert happened.mean() > 0.3
     who, day = np.nonzero(happened)
     data = rt.from_events(
