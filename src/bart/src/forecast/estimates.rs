@@ -119,7 +119,7 @@ impl Forecast<'_> {
         detail: Detail,
     ) -> Result<Vec<f64>> {
         let (draws, outputs) = (self.draws.len(), simulator.events.len());
-        let (mut means, mut runs) = (vec![0.0; outputs], Vec::new());
+        let (mut means, mut least, mut runs) = (vec![0.0; outputs], vec![0.0; outputs], Vec::new());
         let occasional = |output: usize| simulator.is_occasional(output / self.horizons());
         let occasional = Vec::from_iter((0..outputs).map(occasional));
         for place in 0..draws {
@@ -127,29 +127,48 @@ impl Forecast<'_> {
             for (mean, &events) in means.iter_mut().zip(&simulator.events) {
                 *mean += f64::from(events);
             }
+            for (least, &events) in least.iter_mut().zip(&simulator.first_events) {
+                *least += f64::from(events);
+            }
             if reduction != Reduction::Mean {
                 let both = simulator.first_events.iter().zip(&simulator.events);
-                let chosen = |((&first, &all), &occasional)| if occasional { first } else { all };
+                let chosen = |((&first, &all), &rare): ((&f32, &f32), &bool)| {
+                    if rare { first } else { all.max(first) }
+                };
                 runs.extend(both.zip(&occasional).map(chosen));
             }
         }
-        means.iter_mut().for_each(|mean| *mean /= draws as f64);
+        // The control variate's noise could take a mean below its first events, or an earlier mean.
+        for output in 0..outputs {
+            let earlier = if output % self.horizons() == 0 {
+                0.0
+            } else {
+                means[output - 1]
+            };
+            means[output] = (means[output].max(least[output]) / draws as f64).max(earlier);
+        }
         if reduction == Reduction::Mean {
             return Ok(means);
         }
         let mut references = Vec::new();
         for place in (0..draws).filter(|_| occasional.contains(&false)) {
             simulator.run(self.reference(), numbers.set(place), Detail::Noise)?;
-            references.extend(&simulator.events);
+            let both = simulator.first_events.iter().zip(&simulator.events);
+            references.extend(both.map(|(first, &all)| first.max(all)));
         }
         let mut out = Vec::new();
         for (output, mean) in means.into_iter().enumerate() {
             let by_draw =
                 |runs: &[f32]| Vec::from_iter(runs[output..].iter().step_by(outputs).copied());
             let mut values = by_draw(&runs);
-            match occasional[output] {
-                true => add_later_events(&mut values, mean),
-                false => divide_out_noise(&mut values, &by_draw(&references)),
+            if occasional[output] {
+                add_later_events(&mut values, mean);
+            } else {
+                divide_out_noise(
+                    &mut values,
+                    &by_draw(&references),
+                    mean as f32 * draws as f32,
+                );
             }
             let first = out.len();
             reduction.append(&values, &mut out);
@@ -195,7 +214,12 @@ impl Forecast<'_> {
                 };
                 let mut values = Vec::from_iter((0..draws).map(|k| mean(k % groups, k / groups)));
                 let reference = |group| mean(group, totals[group][0].len() - 1);
-                divide_out_noise(&mut values, &Vec::from_iter((0..groups).map(reference)));
+                let total = values.iter().sum();
+                divide_out_noise(
+                    &mut values,
+                    &Vec::from_iter((0..groups).map(reference)),
+                    total,
+                );
                 for (means, value) in means.chunks_mut(horizons).zip(values) {
                     means[horizon] = value.into();
                 }
@@ -250,9 +274,8 @@ fn add_later_events(chances: &mut [f32], mean: f64) {
     }
 }
 
-/// Draws take the references in turn. Keeps the mean of `values`.
-fn divide_out_noise(values: &mut [f32], references: &[f32]) {
-    let total: f32 = values.iter().sum();
+/// Draws take the references in turn. The values end with this total.
+fn divide_out_noise(values: &mut [f32], references: &[f32], total: f32) {
     if total < 1e-20 || references.iter().any(|&reference| reference < 1e-20) {
         return;
     }

@@ -6,7 +6,10 @@
 //! of starts move in step, one event at a time, and those still going are packed into the lanes of
 //! vectors.
 
+#![allow(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
+
 mod arrivals;
+mod control;
 mod covariates;
 mod estimates;
 mod next_event;

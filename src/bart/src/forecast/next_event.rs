@@ -1,7 +1,5 @@
 //! The distribution of the next event, or death, for a word of paths.
 
-#![expect(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
-
 use super::arrivals::Arrival;
 use super::stretch::{Departures, Parts, Risks};
 use super::terms::{

@@ -6,12 +6,13 @@ use recurtrees_core::{Error, Monitor, Result};
 
 use super::Forecast;
 use super::arrivals::Arrivals;
+use super::control::Control;
 use super::covariates::Covariates;
 use super::next_event::{Cursor, NextEvent};
 use super::numbers::{EventNumbers, NumberSet, Numbers, OCCASIONALLY, Slots};
 use super::terms::{COUNT, Dynamics, SINCE, TIME};
 use crate::posterior::Frailty;
-use crate::simd::{Lanes, WORD, vectorized};
+use crate::simd::{Lanes, WORD, Word, vectorized};
 
 const MAX_EVENTS: usize = 10_000;
 /// Below this share of its first weight a path faces Russian roulette, and survives at this weight.
@@ -91,6 +92,7 @@ pub struct Simulator<'a> {
     next_paths: Vec<SimulatedPath>,
     /// The events of the last few `next_paths`, which have yet to be placed.
     arrivals: Arrivals,
+    control: Control,
     detail: Detail,
     /// What this run's later events count for, where they are followed only in some draws.
     occasional_weight: f32,
@@ -133,6 +135,7 @@ impl<'a> Simulator<'a> {
             paths: Vec::new(),
             next_paths: Vec::new(),
             arrivals: Arrivals::EMPTY,
+            control: Control::new(horizons),
             detail: Detail::None,
             events: vec![0.0; ends.len()],
             first_events: vec![0.0; ends.len()],
@@ -195,9 +198,6 @@ impl<'a> Simulator<'a> {
                     self.draw_next_events(word, event, of_slot, numbers.roulette());
                 });
             }
-            if event == 0 {
-                self.first_events.copy_from_slice(&self.events);
-            }
             if self.arrivals.len > 0 {
                 vectorized!(|_| self.place_arrivals());
             }
@@ -215,6 +215,7 @@ impl<'a> Simulator<'a> {
         let (forecast, starts) = (self.forecast, &self.forecast.starts);
         let clock = &forecast.posterior.layout.clock;
         self.events.fill(0.0);
+        self.first_events.fill(0.0);
         match self.detail {
             Detail::None | Detail::Noise => {}
             Detail::TimeAlive => self.time_alive.fill(0.0),
@@ -303,6 +304,14 @@ impl<'a> Simulator<'a> {
     #[inline(always)]
     fn credit(&mut self, simd: impl Lanes, paths: &[SimulatedPath], event: usize) {
         let (horizons, mut cursor) = (self.forecast.horizons(), Cursor::START);
+        let (mut weights, mut survives) = (Word::ZERO, Word::ZERO);
+        for (weight, path) in weights.0.iter_mut().zip(paths) {
+            *weight = path.credited_weight();
+        }
+        for lane in 0..WORD {
+            let any = self.next_event.expected.event.0[lane] + f32::MIN_POSITIVE;
+            survives.0[lane] = self.next_event.goes_on.0[lane] / any;
+        }
         for horizon in 0..horizons {
             let index = |path: &SimulatedPath| path.start as usize * horizons + horizon;
             let earlier;
@@ -319,8 +328,23 @@ impl<'a> Simulator<'a> {
             } else {
                 &self.next_event.expected
             };
-            for (path, chance) in paths.iter().zip(&expected.event.0) {
-                self.events[index(path)] += path.credited_weight() * chance;
+            let mut events = expected.event;
+            for lane in 0..WORD {
+                events.0[lane] *= survives.0[lane];
+            }
+            events = self
+                .control
+                .set(horizon, &events, &self.next_event.frailty_shape);
+            for lane in 0..WORD {
+                events.0[lane] = (events.0[lane] + expected.event.0[lane]) * weights.0[lane];
+            }
+            for (path, events) in paths.iter().zip(&events.0) {
+                self.events[index(path)] += events;
+            }
+            if event == 0 {
+                for (path, chance) in paths.iter().zip(&expected.event.0) {
+                    self.first_events[index(path)] += path.weight * chance;
+                }
             }
             if self.detail == Detail::TimeAlive {
                 for (path, time) in paths.iter().zip(&expected.alive.0) {
@@ -350,6 +374,7 @@ impl<'a> Simulator<'a> {
         numbers: impl Fn(usize) -> EventNumbers,
         roulette: &[f32],
     ) {
+        let horizons = self.forecast.horizons();
         for (lane, path) in (0..WORD).zip(paths) {
             let slots = path.slots.range();
             let share = match event {
@@ -367,6 +392,10 @@ impl<'a> Simulator<'a> {
                     let EventNumbers { time, stay } = numbers(slot);
                     let arrival = self.next_event.draw_event(lane, time);
                     self.arrivals.push(&arrival, stay);
+                    let totals = &mut self.events[path.start as usize * horizons..];
+                    let chance = time * self.next_event.goes_on.0[lane];
+                    self.control
+                        .subtract(lane, chance, weight.max(least_weight), totals);
                     self.next_paths.push(SimulatedPath {
                         slots: Slots::only(slot),
                         weight,

@@ -4,8 +4,6 @@
 //! the others. A term of f is a product of one condition on each of its variables, so its game is a
 //! product too, and its coalitions can be summed size by size.
 
-#![expect(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
-
 use std::collections::BTreeMap;
 
 use rayon::prelude::*;

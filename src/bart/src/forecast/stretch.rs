@@ -1,7 +1,5 @@
 //! Events and death competing over periods in which f is constant.
 
-#![expect(clippy::needless_range_loop, reason = "lanes index many arrays alike")]
-
 use crate::posterior::{Evened, Frailty};
 use crate::simd::math::chance;
 use crate::simd::{WORD, Word};

@@ -1,0 +1,60 @@
+//! A control variate for the events that follow a path's next one.
+//!
+//! If an event changed nothing but what is known of the frailty, the events to follow it would be a
+//! known function of its quantile, with a known mean. Adding that mean and subtracting the value at
+//! the quantile drawn changes no expectation, and leaves only the noise of what events do change.
+
+use crate::posterior::mean_survival;
+use crate::simd::math::ln_1p;
+use crate::simd::{WORD, Word};
+
+/// Nearer certainty, a chance says little of the count: a hazard that climbs until the next event
+/// would promise a great many.
+const MOST_CHANCE: f32 = 0.99;
+
+/// The expected events of a Gamma-Poisson process with this chance of at least one.
+#[inline(always)]
+fn count_of(chance: f32, shape: f32) -> f32 {
+    let hazard = -ln_1p(-chance.min(MOST_CHANCE));
+    hazard * mean_survival(-hazard / shape)
+}
+
+/// For a word of paths.
+pub struct Control {
+    /// The frailties' shapes.
+    shapes: Word,
+    /// By each horizon.
+    counts: Vec<Word>,
+}
+
+impl Control {
+    pub fn new(horizons: usize) -> Self {
+        Self {
+            shapes: Word::ZERO,
+            counts: vec![Word::ZERO; horizons],
+        }
+    }
+
+    /// The mean of the events to follow by a horizon, from the chances of a next one by then.
+    #[inline(always)]
+    pub fn set(&mut self, horizon: usize, chances: &Word, shapes: &Word) -> Word {
+        let (mut counts, mut means) = (Word::ZERO, Word::ZERO);
+        for lane in 0..WORD {
+            counts.0[lane] = count_of(chances.0[lane], shapes.0[lane]);
+            means.0[lane] = counts.0[lane] - chances.0[lane].min(MOST_CHANCE);
+        }
+        (self.counts[horizon], self.shapes) = (counts, *shapes);
+        means
+    }
+
+    /// Subtracts from each horizon's total the events to follow one at this cumulative chance.
+    #[inline(always)]
+    pub fn subtract(&self, lane: usize, chance: f32, weight: f32, totals: &mut [f32]) {
+        let shape = self.shapes.0[lane];
+        let before = count_of(chance, shape);
+        let weight = weight * (shape + 1.0) / (shape + before);
+        for (total, counts) in totals.iter_mut().zip(&self.counts) {
+            *total -= weight * (counts.0[lane] - before).max(0.0);
+        }
+    }
+}
