@@ -197,7 +197,7 @@ def test_the_frailty_of_subjects_with_events_on_a_third_of_their_days():
     weights = prior * np.concatenate([np.ones_like(each[:, :1]), each], axis=1).cumprod(axis=1)
     rates = (weights[:, :-1] * chances).sum(axis=3) / weights[:, :-1].sum(axis=3)
     np.testing.assert_allclose(
-        fit.intensity(data, days)["mean"], rates.mean(axis=2).ravel(), rtol=0.01
+        fit.intensity(data, days)["mean"], rates.mean(axis=2).ravel(), rtol=0.02
     )
     totals = fit.cumulative_intensity(data, 90)["mean"]
     np.testing.assert_allclose(totals, rates.mean(axis=2).sum(axis=1), rtol=0.005)

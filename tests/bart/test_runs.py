@@ -178,6 +178,25 @@ def test_only_a_run_that_has_not_converged_warns():
     assert fit.diagnostics()["rhat"].median() < 1.05
 
 
+def test_many_chains_do_not_hide_a_warm_up_that_is_too_short():
+    data, run = rt.simulate.nonproportional(250).data, {"chains": 64, "draws": 8, "thin": 1}
+    with pytest.warns(rt.ConvergenceWarning, match=r"\(events: [^;]*the warm-up is too short"):
+        rt.fit_bart(data, warmup=0, segment_passes=1, progress=False, **run)
+
+
+def test_the_reported_monte_carlo_error_is_the_spread_from_seed_to_seed():
+    run = {"trees": 10, "chains": 8, "warmup": 60, "draws": 20, "thin": 1, "segment_passes": 1}
+    fits = [quiet_fit(cohort(), seed=seed, **run) for seed in range(12)]
+    subject = pl.col("quantity").str.starts_with("subject")
+    means = pl.concat(
+        fit.traces().filter(subject).group_by("quantity").agg(pl.mean("value")) for fit in fits
+    )
+    spread = means.group_by("quantity").agg(pl.std("value")).sort("quantity")["value"]
+    reported = pl.concat(fit.diagnostics().filter(subject) for fit in fits)
+    error = reported.group_by("quantity").agg(pl.mean("mcse")).sort("quantity")["mcse"]
+    assert (error / spread).median() == pytest.approx(1, abs=0.25)
+
+
 def test_a_job_that_cannot_fit_in_memory_is_refused(monkeypatch):
     fit, data = fitted("ticks"), cohort(daily_rows(150))
     monkeypatch.setattr(memory, "available", lambda: 2**24)

@@ -137,3 +137,11 @@ def test_the_instruction_set_is_the_one_asked_for_or_else_the_best(asked):
         text=True,
     )
     assert ran.strip() == (asked or supported()[0])
+
+
+def test_a_misspelt_instruction_set_is_refused():
+    code = "import recurtrees as rt; rt.fit_bart(rt.datasets.bladder())"
+    environment = os.environ | {"RECURTREES_SIMD": "avx"}
+    ran = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert b"RECURTREES_SIMD" in ran.stderr
+    assert b"panic" not in ran.stderr.lower()

@@ -81,3 +81,27 @@ def test_short_chains_give_nan_without_a_warning(draws, quantities):
     for diagnostic, least in zip(DIAGNOSTICS, [4, 4, 12], strict=True):
         assert np.isnan(diagnostic(values)).tolist() == [draws < least] * quantities
     assert convergence.autocorrelation(values).shape == (draws, quantities)
+
+
+def sticky_chains(chains, quantities, between=0.5):
+    """Of variance 1, of which each chain keeps a share `between` for good."""
+    random = np.random.default_rng(0)
+    means, noise = (random.normal(size=(chains, draws, quantities)) for draws in (1, 20))
+    return between**0.5 * means + (1 - between) ** 0.5 * noise
+
+
+def test_the_ess_between_chains_gives_the_true_error_of_the_mean():
+    values = sticky_chains(64, 2000)
+    error = np.mean(1 / convergence.ess_between_chains(values))
+    assert error == pytest.approx((0.5 + 0.5 / 20) / 64, rel=0.03)
+    assert error == pytest.approx(values.mean(axis=(0, 1)).var(), rel=0.1)
+
+
+def test_nested_rhat_passes_many_sticky_chains_only_if_they_forget_their_starts():
+    values = sticky_chains(128, 50)
+    assert np.median(convergence.rhat(values)) > 1.3
+    assert np.median(convergence.nested_rhat(values, 4)) < 1.01
+    starts = np.arange(128)[:, None, None] % 4 / 2
+    drift = np.linspace(2, 0, 20)[:, None]
+    for memory in (starts, drift):
+        assert convergence.nested_rhat(values + memory, 4).min() > 1.05

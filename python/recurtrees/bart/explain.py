@@ -9,7 +9,7 @@ import polars as pl
 from recurtrees._base.arrays import Floats, Indices
 from recurtrees._base.errors import DataError, DataWarning
 from recurtrees._runtime import memory
-from recurtrees.bart.forecast import Forecaster
+from recurtrees.bart.forecast import Forecaster, Part, in_order
 from recurtrees.bart.frailty import frailties
 from recurtrees.bart.layout import HISTORY
 from recurtrees.bart.native import Draws, native
@@ -17,6 +17,7 @@ from recurtrees.bart.posterior import Posterior
 from recurtrees.bart.simulation import Simulator, States
 from recurtrees.data.cohort import entry_values
 from recurtrees.features.windows import SUMMARIES
+from recurtrees.fits.forecasts import START
 from recurtrees.fits.starts import Starts
 
 BASELINE, FRAILTY = "(baseline)", "(frailty)"
@@ -29,7 +30,15 @@ def explanations(
     forecaster: Forecaster, simulator: Simulator, horizon: float, starts: Starts
 ) -> pl.DataFrame:
     """id, at, variable, value, contribution, by start and then in the model's order."""
-    posterior, states = forecaster.posterior, forecaster.states(starts)
+    parts = forecaster.parts(starts)
+    frames = [_explained(forecaster, simulator, horizon, part) for part in parts]
+    return frames[0] if len(parts) == 1 else in_order(parts, frames).drop(START)
+
+
+def _explained(
+    forecaster: Forecaster, simulator: Simulator, horizon: float, part: Part
+) -> pl.DataFrame:
+    starts, states, posterior = part.starts, part.states, part.states.posterior
     memory.require(
         BYTES_PER_ROW * len(starts) * (len(posterior.variable_names) + len(posterior.factors)),
         f"Explaining {len(starts):,} forecasts by {len(posterior.variable_names):,} variables",
@@ -42,7 +51,7 @@ def explanations(
         "prior_events": pl.Series(history.prior_events),
         BASELINE: pl.Series([None], dtype=pl.String).new_from_index(0, len(starts)),
     }
-    if forecaster.windows is not None:
+    if SUMMARIES[0] in contributions:
         for summary, name in CARRIED.items():
             contributions[name] = contributions[name] + contributions.pop(summary)
     if states.past is not None and posterior.events.frailty_variance is not None:
@@ -50,6 +59,9 @@ def explanations(
         with warnings.catch_warnings(action="ignore", category=DataWarning):
             values[FRAILTY] = frailties(posterior, states.past, simulator.execution)["mean"]
         contributions[FRAILTY] = np.log(values[FRAILTY].to_numpy())
+    elif forecaster.from_entry.events.frailty_variance is not None:
+        # At entry nothing is known of it, and in a window the summaries of the past stand for it.
+        values[FRAILTY], contributions[FRAILTY] = values[BASELINE], np.zeros(len(starts))
     start, variable = np.divmod(np.arange(len(starts) * len(contributions)), len(contributions))
     texts = pl.concat([_as_text(values[name]) for name in contributions], rechunk=True)
     return starts.keys[start].with_columns(

@@ -22,12 +22,14 @@ from recurtrees.fits.starts import Starts, read_starts
 
 DEFAULT_HORIZON = 90.0
 BYTES_PER_ROW = 200
+START = "start"
 
 Horizons: TypeAlias = Length | Iterable[Length] | None
 
 Numbers: TypeAlias = Callable[[Starts, Floats], pl.DataFrame]
 """From starts and ascending horizons to mean, p_event, p_death, stay_time and any other columns,
-by start and then horizon. Every pair has the same number of rows: one, or one for each draw."""
+by start and then horizon. Every pair has one row, or one for each draw. If starts differ in
+their numbers of draws, a column `START` gives each row's start."""
 
 
 def read_horizons(
@@ -96,6 +98,11 @@ def _on_batch(
 
 def _by_horizon(numbers: Numbers, horizons: Floats, starts: Starts) -> pl.DataFrame:
     values = numbers(starts, horizons)
-    repeats = values.height // (len(starts) * len(horizons))
-    start, horizon = np.divmod(np.arange(values.height) // repeats, len(horizons))
-    return starts.keys[start].with_columns(horizon=horizons[horizon]).hstack(values)
+    if START in values:
+        start, values = values[START].to_numpy(), values.drop(START)
+    else:
+        start = np.arange(len(starts)).repeat(values.height // len(starts))
+    rows = np.bincount(start)
+    place = np.arange(len(start)) - (rows.cumsum() - rows)[start]
+    horizon = pl.Series("horizon", horizons[place * len(horizons) // rows[start]])
+    return pl.DataFrame([*starts.keys[start], horizon, *values])

@@ -12,6 +12,7 @@ from recurtrees.plot.curves import (
     profiles,
     relative_intensity,
 )
+from recurtrees.plot.explanations import contributions, reasons
 from recurtrees.plot.levels import level_effects
 from recurtrees.plot.ratios import forest_plot
 from recurtrees.plot.risk_set import histories
@@ -21,6 +22,7 @@ from recurtrees.plot.validation import calibration_summary, decision_curve, eval
 __all__ = [
     "calibration",
     "calibration_summary",
+    "contributions",
     "cumulative_intensity",
     "decision_curve",
     "diagnostics",
@@ -34,5 +36,6 @@ __all__ = [
     "oob_error",
     "partial_dependence",
     "profiles",
+    "reasons",
     "relative_intensity",
 ]

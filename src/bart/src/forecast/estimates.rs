@@ -14,6 +14,8 @@ use super::{BLOCK_STARTS, Forecast};
 use crate::posterior::Reduction;
 use crate::simd::WORD;
 
+/// Of the run that decides how many paths each start gets.
+const TRIAL_PATHS: usize = 8;
 /// Groups of draws that share their numbers, and the most subjects with numbers of their own, when a cohort is averaged.
 const COHORT_GROUPS: usize = 8;
 const COHORT_SETS: usize = 8192;
@@ -85,13 +87,14 @@ impl Forecast<'_> {
         let halvings = (0..=self.paths.next_power_of_two().ilog2()).rev();
         let choices: Vec<_> = halvings.map(|k| self.paths.div_ceil(1 << k)).collect();
         let numbers = Numbers::new(&self.stays, self.seed, 0, draws, &choices);
+        let trial = Numbers::new(&self.stays, self.seed, 1, 1, &[TRIAL_PATHS]);
         let size = starts.div_ceil(rayon::current_num_threads());
         let size = size.min(BLOCK_STARTS).next_multiple_of(WORD);
         let size = size.min(BLOCK_VALUES.div_ceil(draws * self.horizons()));
         let block = |index: usize| {
             let block = index * size..starts.min((index + 1) * size);
             let mut simulator = Simulator::new(self, block.clone(), monitor);
-            simulator.share_out_paths(&numbers)?;
+            simulator.share_out_paths(&trial, &numbers)?;
             let mut estimates = Estimates::default();
             let detail = if details {
                 Detail::Totals

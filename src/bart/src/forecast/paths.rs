@@ -147,16 +147,18 @@ impl<'a> Simulator<'a> {
 
     /// Only the events after the first are random, so each start gets paths in proportion to
     /// their share of its events in a trial run. One inside a stay, whose end is unknown, gets all.
-    pub fn share_out_paths(&mut self, numbers: &Numbers) -> Result<()> {
+    pub fn share_out_paths(&mut self, trial: &Numbers, numbers: &Numbers) -> Result<()> {
         let (forecast, slots) = (self.forecast, numbers.slots(1.0));
-        self.starts.iter_mut().for_each(|start| start.slots = slots);
-        self.run(forecast.reference(), numbers.set(0), Detail::None)?;
+        self.starts
+            .iter_mut()
+            .for_each(|start| start.slots = trial.slots(1.0));
+        self.run(forecast.reference(), trial.set(0), Detail::None)?;
         let in_stay_for = &forecast.starts.in_stay_for[self.first..];
         for (index, start) in self.starts.iter_mut().enumerate() {
             let last = (index + 1) * forecast.horizons() - 1;
             let first = self.first_events[last];
-            // Few paths can miss the later events, which at a steady rate would be about this share.
-            let later = (1.0 - first / self.events[last]).max(first / 2.0);
+            // Few paths can miss the later events, whose share is seldom far below the first's chance.
+            let later = (1.0 - first / self.events[last].max(first)).max(first);
             start.slots = match in_stay_for[index].is_nan() {
                 true if later * (forecast.paths as f32) < LEAST_PATHS => Numbers::OCCASIONAL,
                 true => numbers.slots(later),
