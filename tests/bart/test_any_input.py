@@ -21,11 +21,19 @@ ODD = [None, -1, 0, 1, 0.5, 1e-300, 1e15, 1e300, np.nan, np.inf, "a", [], [3, 1]
 
 @st.composite
 def cohorts(draw):
+    """`x` is never 0 or 1, which would be held to that coding in the other cohort."""
     if draw(st.booleans()):
-        return draw(testing.event_data()).drop_covariates("group")
+        data = draw(testing.event_data()).drop_covariates("group")
+        return data.with_covariates(x=pl.col("x") + 0.25)
     unit = draw(st.sampled_from([1, 1, 0.1, 1e-6, 86_400]))
-    rows = draw(testing.interval_tables()).with_columns(pl.col("start", "stop") * unit)
+    rows = draw(testing.interval_tables()).with_columns(
+        pl.col("start", "stop") * unit, pl.col("x") + 0.25
+    )
     return rt.from_intervals(rows, death="death", covariates=["x"])
+
+
+def ids_of(data):
+    return data.subjects["id"].gather(data.spells["subject"])
 
 
 def assert_finite(frame):
@@ -61,7 +69,9 @@ def test_any_cohort(data, other, link, leaf_scale, grid_share, missing):
         assert_finite(fit.log_likelihood(subjects))
         assert_finite(fit.relative_intensity(subjects, {"x": 2}, {"x": 1}, times))
         try:
-            forecasts = [fit.forecast(subjects, end, at) for at in (None, end / 2)]
+            survivors = [None] * (not subjects.subjects["death"].all())
+            starts = [*survivors, subjects.spells.select(id=ids_of(subjects), at="start")]
+            forecasts = [fit.forecast(subjects, end, at) for at in starts]
             predicted = fit.predict(subjects, times)
         except rt.DataError as error:
             assert "10,000 events" in str(error)  # noqa: PT017

@@ -125,7 +125,7 @@ def test_contributions_sum_to_the_log_rate_of_the_model_that_forecasts(model):
     totals = (
         found.filter(pl.col("variable") != "(frailty)")
         .group_by("id", "at", maintain_order=True)
-        .sum()
+        .agg(pl.sum("contribution"))
     )
     without = {x: getattr(fit, x) for x in ("posterior", "window_posterior") if getattr(fit, x)}
     plain = replace(

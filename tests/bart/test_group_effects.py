@@ -108,7 +108,7 @@ def test_a_frailty_and_level_effects_match_the_enumerated_posterior(link, change
         over_trees(link, site(0), site(1) * LOGS**2).sum(),
         over_trees(link, site(0, np.exp(LOGS)), site(1)).sum(),
         over_trees(link, site(0), site(1, np.exp(LOGS))).sum(),
-        joint.sum(axis=0) @ masses @ (LOGS < -0.5 - STEP / 2),
+        joint.sum(axis=0) @ masses @ (LOGS < -0.5),
     ]
     settings = {"frailty": True, "level_effects": "site", "change": change}
     posterior = fit_with_cuts(tiny(), **LINKS[link], **MODEL, **RUN, **settings)
@@ -119,7 +119,8 @@ def test_a_frailty_and_level_effects_match_the_enumerated_posterior(link, change
         "f squared at b": f[:, 1] ** 2,
         "effect of a": np.exp(effects[:, 0]),
         "effect of b": np.exp(effects[:, 1]),
-        "a low effect of an unseen level": effects[:, 2] < -0.5 - STEP,
+        # Midway between two points of LOGS.
+        "a low effect of an unseen level": effects[:, 2] < -0.5,
     }
     agrees(found, np.array(exact) / joint.sum())
 

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 import recurtrees as rt
 from bart_trees import quiet_fit
-from bart_twin import cohort, daily_rows
+from bart_twin import cohort, daily_rows, main_model_only
 from hypothesis import given
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
@@ -67,7 +67,7 @@ def test_held_out_events_do_not_inform_imputation(missing):
 def test_later_records_change_no_earlier_result(missing):
     fit, rows, later = fitted(missing), daily_rows(), pl.col("start") > 7
     changed = cohort(rows.with_columns(lab=pl.when(later).then(4.0).otherwise("lab")))
-    for call in (partial(fit.forecast, at=7), partial(fit.intensity, times=[2, 7, 8])):
+    for call in (partial(fit.forecast, horizon=20, at=7), partial(fit.intensity, times=[2, 7, 8])):
         assert_same(call(changed), call(cohort()))
 
 
@@ -82,7 +82,7 @@ def test_a_subject_does_not_depend_on_its_batch_or_the_threads(missing):
 
 
 def test_each_draw_of_a_forecast_takes_its_own_completion():
-    fit, data = fitted("impute"), cohort().take([3])
+    fit, data = main_model_only(fitted("impute")), cohort().take([3])
     values = data.covariates_after([0]).row(0, named=True)
     assert values["ward"] is None
     frozen = rt.Profile(values, events=[]).apply(data)
@@ -109,7 +109,7 @@ def test_complete_data_is_fitted_as_without_imputation():
 def test_a_saved_fit_imputes_the_same(missing, tmp_path):
     fitted(missing).save(tmp_path / "fit.rt")
     loaded = rt.load(tmp_path / "fit.rt")
-    assert_same(loaded.forecast(cohort()), fitted(missing).forecast(cohort()))
+    assert_same(loaded.forecast(cohort(), 20), fitted(missing).forecast(cohort(), 20))
 
 
 def mixed_table(rows=60):

@@ -196,7 +196,8 @@ def test_a_cohort_of_several_blocks(link):
     cuts |= {variable.name: variable.cuts for variable in posterior.variables}
     bins = np.column_stack([np.searchsorted(cut, rows[name]) for name, cut in cuts.items()])
     times = rows["time"].unique()
-    found = fit.intensity(data, times, scale="probability").filter(pl.col("id") % 23 == 0)
+    scale = "probability" if layout.tick else "rate"
+    found = fit.intensity(data, times, scale=scale).filter(pl.col("id") % 23 == 0)
     assert_close(found["mean"], expected(layout, f_of(posterior, "events", bins)).mean(axis=0))
 
 

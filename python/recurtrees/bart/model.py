@@ -116,7 +116,7 @@ class BartFit(Contrasts):
     ) -> pl.DataFrame:
         """id, log_likelihood: the log of the posterior mean chance of each subject's events."""
         curves = Curves(self.posterior, Execution(threads, progress))
-        return curves.log_likelihood(require_event_data(data))
+        return curves.log_likelihood(self._with_formulas(data))
 
     def predict(
         self,
@@ -222,7 +222,7 @@ class BartFit(Contrasts):
         """
         if self.posterior.events.frailty_variance is None:
             raise DataError("This model has no frailty. Fit it under cloglog, with `frailty=True`.")
-        data, execution = forecast_data(data), Execution(threads)
+        data, execution = self._with_formulas(forecast_data(data)), Execution(threads)
         everyone = Starts(data, np.arange(data.subjects.height), data.times_of(None))
         starts = everyone if at is None else read_starts(data, at)
         found = frailties(self.posterior, starts, execution, checked_level(level))
@@ -243,7 +243,13 @@ class BartFit(Contrasts):
         work = partial(
             Curves(self.posterior, execution.in_task).by_subject, quantity, points, summary
         )
-        return in_batches(work, require_event_data(data), execution)
+        return in_batches(work, self._with_formulas(data), execution)
+
+    def _with_formulas(self, data: EventData) -> EventData:
+        """Along recorded histories such a covariate may also be given by its values."""
+        self.count_formulas.check(require_event_data(data))
+        is_whole = set(self.count_formulas.names) <= set(data.covariates)
+        return data if is_whole else self.count_formulas.attached(data)
 
     def _baseline(self, data: EventData | Frame) -> EventData:
         cohort = as_event_data(data, self.covariate_names, self.training.id)

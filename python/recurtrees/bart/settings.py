@@ -65,15 +65,16 @@ def leaf_sds(
     leaf_scale: float | Mapping[float, float] | None, link: str, trees: int
 ) -> tuple[tuple[float, float], ...]:
     """A scale is the prior sd of f: a leaf's sd times the root of the number of trees."""
+    widest = 5 * trees**0.5
     if leaf_scale is None:
-        leaf_scale = DEFAULT_LEAF_SCALES[link]
+        leaf_scale = {min(sd, widest): x for sd, x in DEFAULT_LEAF_SCALES[link].items()}
     mixture = list(leaf_scale.items()) if isinstance(leaf_scale, Mapping) else [(leaf_scale, 1.0)]
     whole_number("the number of leaf scales", len(mixture), 1, 64)
     checked = sorted(
         (number_between("leaf_scale", scale, 0.001, 100), number_between("leaf_scale", chance, 0))
         for scale, chance in mixture
     )
-    if checked[-1][0] > 5 * trees**0.5:
+    if checked[-1][0] > widest:
         raise DataError("A leaf's sd, `leaf_scale / sqrt(trees)`, can be at most 5.")
     total = sum(chance for _, chance in checked)
     return tuple((scale / trees**0.5, chance / total) for scale, chance in checked)

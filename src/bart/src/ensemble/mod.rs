@@ -5,7 +5,7 @@ mod move_rates;
 mod scales;
 
 use rand::RngExt;
-use rand_distr::{Exp1, StandardNormal};
+use rand_distr::Exp1;
 use recurtrees_core::{Monitor, Result, Stream};
 
 use crate::trees::{
@@ -82,17 +82,20 @@ impl Ensemble {
         }
     }
 
-    /// Gives a share of the stumps a random split each, so that f has an sd of about 1. Chains that
-    /// start so far apart show whether they forget their start.
+    /// Gives a share of the stumps a random split each, and leaves from their prior, within bounds
+    /// that keep f's sd near 1. Chains that start so far apart show whether they forget their start.
     pub fn scatter(&mut self, random: &mut Stream) {
         let count = self.trees.len().div_ceil(SCATTERED_ONE_IN);
-        for tree in &mut self.trees[..count] {
+        let bound = 1.5 / (count as f32).sqrt();
+        for (tree, &scale) in self.trees.iter_mut().zip(&self.scales).take(count) {
+            let (prior, _) = &self.leaf_priors[usize::from(scale)];
             self.path.move_to(tree, 0);
             if let Some(variable) = self.tree_prior.weights.draw(&self.path, random) {
                 tree.grow(0, self.path.draw_rule(variable, random));
             }
             for node in &mut tree.nodes {
-                node.value = random.sample::<f32, _>(StandardNormal) / (count as f32).sqrt();
+                let (value, _) = prior.draw(SufficientStats::default(), random);
+                node.value = value.clamp(-bound, bound);
             }
         }
     }

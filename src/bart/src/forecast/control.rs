@@ -25,6 +25,7 @@ pub struct Control {
     shapes: Word,
     /// By each horizon.
     counts: Vec<Word>,
+    coefficients: Vec<Word>,
 }
 
 impl Control {
@@ -32,18 +33,23 @@ impl Control {
         Self {
             shapes: Word::ZERO,
             counts: vec![Word::ZERO; horizons],
+            coefficients: vec![Word::ZERO; horizons],
         }
     }
 
-    /// The mean of the events to follow by a horizon, from the chances of a next one by then.
+    /// The mean of the events to follow by a horizon, from the chances of a next one by then. A period
+    /// holds one event, so the control fades as the `periods` that are left fall to one.
     #[inline(always)]
-    pub fn set(&mut self, horizon: usize, chances: &Word, shapes: &Word) -> Word {
-        let (mut counts, mut means) = (Word::ZERO, Word::ZERO);
+    pub fn set(&mut self, horizon: usize, chances: &Word, shapes: &Word, periods: &Word) -> Word {
+        let [mut counts, mut means, mut coefficients] = [Word::ZERO; 3];
         for lane in 0..WORD {
             counts.0[lane] = count_of(chances.0[lane], shapes.0[lane]);
-            means.0[lane] = counts.0[lane] - chances.0[lane].min(MOST_CHANCE);
+            coefficients.0[lane] = 1.0 - periods.0[lane].max(1.0).recip();
+            means.0[lane] =
+                coefficients.0[lane] * (counts.0[lane] - chances.0[lane].min(MOST_CHANCE));
         }
-        (self.counts[horizon], self.shapes) = (counts, *shapes);
+        (self.counts[horizon], self.coefficients[horizon]) = (counts, coefficients);
+        self.shapes = *shapes;
         means
     }
 
@@ -53,8 +59,9 @@ impl Control {
         let shape = self.shapes.0[lane];
         let before = count_of(chance, shape);
         let weight = weight * (shape + 1.0) / (shape + before);
-        for (total, counts) in totals.iter_mut().zip(&self.counts) {
-            *total -= weight * (counts.0[lane] - before).max(0.0);
+        let horizons = self.counts.iter().zip(&self.coefficients);
+        for (total, (counts, coefficients)) in totals.iter_mut().zip(horizons) {
+            *total -= weight * coefficients.0[lane] * (counts.0[lane] - before).max(0.0);
         }
     }
 }

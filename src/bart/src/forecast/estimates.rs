@@ -49,7 +49,9 @@ impl Estimates {
         let chance = |total: &f64| mean(total).min(1.0);
         self.p_event.extend(totals.at_least[0].iter().map(chance));
         self.p_death.extend(totals.death.iter().map(chance));
-        self.stay_time.extend(totals.stay_time.iter().map(mean));
+        let stays = totals.stay_time.iter().zip(&totals.stay_controls);
+        self.stay_time
+            .extend(stays.map(|(time, control)| mean(&(time + control))));
         if let Reduction::Summary(level) = reduction {
             let tail = (1.0 - level) / 2.0;
             for (ends, beyond) in [

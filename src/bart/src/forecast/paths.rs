@@ -40,6 +40,8 @@ pub struct Totals {
     pub at_least: Vec<Vec<f64>>,
     pub death: Vec<f64>,
     pub stay_time: Vec<f64>,
+    /// To be added to it. Summed apart, as are `Simulator::controls`.
+    pub stay_controls: Vec<f64>,
 }
 
 #[derive(Clone, Copy)]
@@ -98,6 +100,9 @@ pub struct Simulator<'a> {
     occasional_weight: f32,
     /// Of the latest run, `[start][horizon]`.
     pub events: Vec<f32>,
+    /// Summed apart until a run ends, so that the order of a start's terms does not depend on the
+    /// other starts in its words.
+    controls: Vec<f32>,
     /// The part of `events` that are first events.
     pub first_events: Vec<f32>,
     pub time_alive: Vec<f32>,
@@ -138,6 +143,7 @@ impl<'a> Simulator<'a> {
             control: Control::new(horizons),
             detail: Detail::None,
             events: vec![0.0; ends.len()],
+            controls: vec![0.0; ends.len()],
             first_events: vec![0.0; ends.len()],
             occasional_weight: 0.0,
             time_alive: vec![0.0; ends.len()],
@@ -206,6 +212,9 @@ impl<'a> Simulator<'a> {
             self.paths = std::mem::replace(&mut self.next_paths, paths);
             self.next_paths.clear();
             if self.paths.is_empty() {
+                for (events, control) in self.events.iter_mut().zip(&self.controls) {
+                    *events += control;
+                }
                 return Ok(());
             }
         }
@@ -217,6 +226,7 @@ impl<'a> Simulator<'a> {
         let (forecast, starts) = (self.forecast, &self.forecast.starts);
         let clock = &forecast.posterior.layout.clock;
         self.events.fill(0.0);
+        self.controls.fill(0.0);
         self.first_events.fill(0.0);
         match self.detail {
             Detail::None | Detail::Noise => {}
@@ -224,6 +234,7 @@ impl<'a> Simulator<'a> {
             Detail::Totals => {
                 self.totals.death.resize(self.ends.len(), 0.0);
                 self.totals.stay_time.resize(self.ends.len(), 0.0);
+                self.totals.stay_controls.resize(self.ends.len(), 0.0);
             }
         }
         let draws = forecast.draws.len();
@@ -269,7 +280,7 @@ impl<'a> Simulator<'a> {
                 });
                 if self.detail == Detail::Totals {
                     let mean = |most| forecast.stays.restricted_remainder(elapsed, most);
-                    let totals = &mut self.totals.stay_time[index * forecast.horizons()..];
+                    let totals = &mut self.totals.stay_controls[index * forecast.horizons()..];
                     control_stay(totals, forecast.ends(known), weight, (time, rest), mean);
                 }
             }
@@ -334,9 +345,14 @@ impl<'a> Simulator<'a> {
             for lane in 0..WORD {
                 events.0[lane] *= survives.0[lane];
             }
-            events = self
-                .control
-                .set(horizon, &events, &self.next_event.frailty_shape);
+            let mut periods = Word([f32::INFINITY; WORD]);
+            if !self.forecast.posterior.layout.clock.is_continuous() {
+                for (periods, path) in periods.0.iter_mut().zip(paths) {
+                    *periods = (self.ends[index(path)] - path.discharge.max(path.now)) as f32;
+                }
+            }
+            let shapes = &self.next_event.frailty_shape;
+            events = self.control.set(horizon, &events, shapes, &periods);
             for lane in 0..WORD {
                 events.0[lane] = (events.0[lane] + expected.event.0[lane]) * weights.0[lane];
             }
@@ -394,7 +410,7 @@ impl<'a> Simulator<'a> {
                     let EventNumbers { time, stay } = numbers(slot);
                     let arrival = self.next_event.draw_event(lane, time);
                     self.arrivals.push(&arrival, stay);
-                    let totals = &mut self.events[path.start as usize * horizons..];
+                    let totals = &mut self.controls[path.start as usize * horizons..];
                     let chance = time * self.next_event.goes_on.0[lane];
                     self.control
                         .subtract(lane, chance, weight.max(least_weight), totals);
@@ -430,7 +446,7 @@ impl<'a> Simulator<'a> {
             for (path, &stay) in self.next_paths[first..].iter().zip(&self.arrivals.stay) {
                 let start = path.start as usize;
                 control_stay(
-                    &mut self.totals.stay_time[start * forecast.horizons()..],
+                    &mut self.totals.stay_controls[start * forecast.horizons()..],
                     forecast.ends(self.first + start),
                     path.credited_weight(),
                     (path.last_event, stay),
