@@ -9,6 +9,10 @@ pub const SCATTERED_ONE_IN: usize = 5;
 pub const TRIAL_VARIANCES: [f64; 2] = [1.0, 1e-4];
 /// For both trials together. With 20 sweeps each, chance still often picks the worse start.
 pub const MOST_TRIAL_SWEEPS: usize = 100;
+/// Sparsity starts after so many sweeps, or halfway through warm-up. It then takes longer to settle
+/// than anything else, so it should not wait longer than the variables need.
+pub const EXPLORING_SWEEPS: usize = 50;
+pub const EXPLORING_SWEEPS_A_VARIABLE: usize = 2;
 
 // Moves
 

@@ -12,7 +12,9 @@ use crate::imputation::{Imputer, ImputerDraws, ImputerState};
 use crate::layout::{Grouping, Resolution};
 use crate::predictor::{Predictor, PredictorState};
 use crate::trees::Packed;
-use crate::tuning::{IMPUTE_EVERY, MOST_TRIAL_SWEEPS, TRIAL_VARIANCES};
+use crate::tuning::{
+    EXPLORING_SWEEPS, EXPLORING_SWEEPS_A_VARIABLE, IMPUTE_EVERY, MOST_TRIAL_SWEEPS, TRIAL_VARIANCES,
+};
 
 /// Every so many sweeps a chain restarts from its [`ChainState`] alone, on a fresh random stream.
 /// A run that stops and resumes there, with any number of threads, equals one that never stopped.
@@ -228,7 +230,9 @@ impl<'a> Chain<'a> {
 
     /// Sparsity waits until the trees have had the chance to find every variable.
     fn explores(&self) -> bool {
-        2 * self.sweep < self.sampler.schedule.warmup
+        let variables = self.predictor.ensemble.variable_weights().len();
+        let enough = EXPLORING_SWEEPS + EXPLORING_SWEEPS_A_VARIABLE * variables;
+        2 * self.sweep < self.sampler.schedule.warmup && self.sweep < enough
     }
 
     /// Sequential BART (Xu et al. 2016), with the latents integrated out and then drawn afresh.
