@@ -35,7 +35,8 @@ impl VariableWeights {
             weights,
             cumulative,
             splittable,
-            concentration: splittable as f64,
+            // Midway, on the log scale, between one variable that matters and all of them.
+            concentration: (splittable as f64).sqrt(),
         };
         equal.normalize();
         equal
