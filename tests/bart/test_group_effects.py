@@ -15,6 +15,7 @@ from bart_trees import (
     never_at_risk,
     on_tables,
     quiet_fit,
+    specified,
 )
 from scipy import special, stats
 
@@ -225,3 +226,13 @@ def test_what_cannot_have_these_effects_is_refused():
         quiet_fit(tiny(), **SHORT).level_effects("site")
     with pytest.raises(rt.DataError, match="Tables need"):
         fit_with_cuts(tiny(), link="probit", change=on_tables, **SHORT)
+
+
+def test_the_default_has_a_frailty_unless_events_saturate_the_ticks():
+    def has_frailty(simulate, **settings):
+        return specified(simulate(250).data, **settings).models[0].settings.frailty
+
+    assert has_frailty(rt.simulate.proportional)
+    assert not has_frailty(rt.simulate.nonproportional)
+    assert has_frailty(rt.simulate.nonproportional, frailty=True)
+    assert has_frailty(rt.simulate.nonproportional, tick=0)

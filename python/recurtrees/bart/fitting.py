@@ -55,7 +55,8 @@ def fit_bart(
 
     Args:
         link: "cloglog", or the paper's "probit" or "logit".
-        frailty: Whether each subject has a gamma frailty. By default it has under cloglog.
+        frailty: Whether each subject has a gamma frailty. By default it has under cloglog, unless
+            most events come in unbroken runs of ticks, which do not show how high a rate is.
         treatment: A covariate whose effect must not be shrunk away: it gets a main effect with a
             weak prior of its own, and the trees model what is left.
         level_effects: Categories whose levels get shrunken effects of their own, as those with

@@ -25,6 +25,7 @@ from recurtrees.bart.explain import explanations
 from recurtrees.bart.forecast import Forecaster, Predictor
 from recurtrees.bart.frailty import frailties
 from recurtrees.bart.native import Summary
+from recurtrees.bart.sampled import NO_FRAILTY
 from recurtrees.bart.simulation import Simulator
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
@@ -221,7 +222,7 @@ class BartFit(Contrasts):
         in `forecast`.
         """
         if self.posterior.events.frailty_variance is None:
-            raise DataError("This model has no frailty. Fit it under cloglog, with `frailty=True`.")
+            raise DataError(NO_FRAILTY)
         data, execution = self._with_formulas(forecast_data(data)), Execution(threads)
         everyone = Starts(data, np.arange(data.subjects.height), data.times_of(None))
         starts = everyone if at is None else read_starts(data, at)

@@ -125,6 +125,14 @@ class Plan:
         return estimated_rows(self.layout, self.cohorts[0])
 
     @cached_property
+    def is_saturated(self) -> bool:
+        spells, run = self.cohorts[0].spells, tuning.SATURATING_RUN
+        places = np.flatnonzero(spells.events)
+        subject, time = np.searchsorted(spells.offsets, places, "right"), spells.stop[places]
+        is_close = time[run:] - time[:-run] < (run + 0.5) * self.layout.tick
+        return 2 * int((is_close & (subject[run:] == subject[:-run])).sum()) > len(places)
+
+    @cached_property
     def background(self) -> NDArray[np.float32]:
         return bin_shares(self.layout, self.cohorts[0])
 

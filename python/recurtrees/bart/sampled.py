@@ -24,6 +24,8 @@ from recurtrees.features.training import TrainingSummary
 from recurtrees.features.windows import Windows
 from recurtrees.fits.fit import Fit
 
+NO_FRAILTY = "This model has no frailty. Fit it under cloglog, with `frailty=True`."
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sampled(Fit):
@@ -72,7 +74,7 @@ class Sampled(Fit):
         """
         draws = self.posterior.events.frailty_variance
         if draws is None:
-            raise DataError('This model has no frailty. Refit it with `link="cloglog"`.')
+            raise DataError(NO_FRAILTY)
         return summary_frame(pl.DataFrame({"key": [0]}), draws.reshape(1, -1, 1)).drop("key")
 
     def level_effects(self, name: str, *, level: float = 0.95) -> pl.DataFrame:

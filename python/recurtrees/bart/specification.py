@@ -139,7 +139,7 @@ def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
     link, trees = plan.layout.link, whole_number("trees", options.trees, 1, MAX_TREES)
     need = tuning.Need["DEATH" if death else role.upper()]
     effort = checked_effort(
-        tuning.default_effort(need, link, plan.rows, len(plan.layout.on_rows)),
+        tuning.default_effort(need, link, plan.rows, len(plan.layout.on_rows), plan.is_saturated),
         chains=options.chains,
         warmup=options.warmup,
         draws=options.draws,
@@ -161,7 +161,8 @@ def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
         thin=effort.thin,
         segment_passes=effort.segment_passes,
         seed=checked_seed(options.seed),
-        frailty=can_be_frail and (options.frailty is None or bool(options.frailty)),
+        frailty=can_be_frail
+        and (not plan.is_saturated if options.frailty is None else bool(options.frailty)),
         treatment=options.treatment,
     )
     centre = offset(plan.layout, plan.cohorts[0].spells, death)

@@ -19,6 +19,12 @@ EVERY_TICK = 64
 """A follow-up of at most so many ticks may step at each."""
 RESULT_TIMES = 64
 
+SATURATING_RUN = 3
+"""Ticks are saturated if most events follow one in each of so many ticks. Such an event says only
+that the rate is high, not how high. Chains then move slowly, and a frailty takes the place of the
+trees: in the paper's nonproportional simulation its intervals missed a third of the top risks."""
+SATURATED_SLOWNESS = 5
+
 WINDOW_STEPS = 6
 MOST_WINDOW_SUBJECTS = 200_000
 
@@ -78,7 +84,7 @@ class Effort(NamedTuple):
     segment_passes: int
 
 
-def default_effort(need: Need, link: str, rows: int, variables: int) -> Effort:
+def default_effort(need: Need, link: str, rows: int, variables: int, saturated: bool) -> Effort:
     """Many short chains. On real cohorts a chain soon settles on one of many equally good sums of
     trees and stays there, so another chain tells more than a longer one."""
     cost, is_inferential = sweep_seconds(rows), need in (Need.MAIN, Need.ENTRY)
@@ -94,8 +100,11 @@ def default_effort(need: Need, link: str, rows: int, variables: int) -> Effort:
         # Only a few chains can be afforded, so each must be longer.
         warmup, draws, thin, passes = 200, 64, 2, 6
     else:
-        warmup = 25 * int(np.clip(0.1 / cost, 125, 500 if is_wide else 250) / 25)
-        draws, thin = 64 if cost < 0.0008 else 48, int(np.clip(0.001 / cost, 1, 4))
+        slowness = SATURATED_SLOWNESS if saturated else 1
+        longest = slowness * (500 if is_wide else 250)
+        warmup = 25 * int(np.clip(0.1 * slowness / cost, 125, longest) / 25)
+        draws = 64 if cost < 0.0008 else 48
+        thin = int(np.clip(0.001 * slowness / cost, 1, 4 * slowness))
         passes = 6 if is_wide and cost < 0.0005 else 3
     chain_seconds = cost * (warmup + draws * thin)
     first = 8 if chain_seconds < (20 if is_inferential else need.seconds / 12) else 4
