@@ -36,10 +36,11 @@ class Draws(NamedTuple):
 
     @staticmethod
     def of(posterior: Posterior, most: int | None = None) -> "Draws":
-        """Evenly spaced, and as many from each chain: at most `most` in all, but one at least."""
+        """At most `most`, evenly spaced, and as many from each chain that is used."""
         chains, draws = posterior.settings.chains, posterior.settings.draws
-        count = draws if most is None else min(max(most // chains, 1), draws)
-        numbers = np.arange(chains)[:, None] * draws + np.arange(count) * draws // count
+        used = chains if most is None else min(most, chains)
+        count = draws if most is None else min(most // used, draws)
+        numbers = np.arange(used)[:, None] * draws + np.arange(count) * draws // count
         return Draws(numbers.ravel().tolist(), draws)
 
     @property

@@ -67,14 +67,15 @@ class Covariate:
 
     def values_at(self, queries: Keys, *, after: bool) -> pl.Series:
         """The values in force at, or just after, sorted (subject, time) keys."""
+        # Indexing, since `gather` costs more than all else in a small forecast.
         subject = queries.real.astype(np.int64)
         if self.changes.is_empty():
             everyone = len(subject) == len(self.initial) and (np.diff(subject) == 1).all()
-            return self.initial.clone() if everyone else self.initial.gather(subject)
+            return self.initial.clone() if everyone else self.initial[subject]
         keys = self.keys()
         seen = count_before(keys, queries, inclusive=after)
         changed = (seen > 0) & (keys.real[seen - 1] == subject)
-        return self.all_values().gather(np.where(changed, len(self.initial) + seen - 1, subject))
+        return self.all_values()[np.where(changed, len(self.initial) + seen - 1, subject)]
 
     def frozen(self) -> "Covariate":
         return replace(self, changes=self.changes.clear())

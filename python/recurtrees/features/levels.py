@@ -30,6 +30,8 @@ def typical_value(values: pl.Series) -> float | str:
 
 def as_trained(values: pl.Series, levels: Levels) -> pl.Series:
     """Float64, or an Enum of the levels with null for any other."""
+    if isinstance(values.dtype, pl.Enum) and tuple(values.dtype.categories) == levels:
+        return values
     values = match_training(values, levels)
     if levels is None:
         return values.cast(pl.Float64)

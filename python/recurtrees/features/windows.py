@@ -65,7 +65,7 @@ class Windows:
         return Windows(longest, float(data.spells["event"].sum() / followed.sum()))
 
     def starting_at(self, data: Cohort, subject: Positions, time: Floats) -> Cut:
-        """Windows to forecast, in the order given, each with a nominal follow-up of (0, 1]."""
+        """Windows to forecast, from starts sorted by subject and time, each with a nominal follow-up of (0, 1]."""
         spells = pl.DataFrame({"subject": np.arange(len(time), dtype=np.uint32)}).with_columns(
             start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
         )
@@ -116,12 +116,7 @@ class Windows:
         self, data: Cohort, subject: Positions, time: Floats, spells: pl.DataFrame, died: np.ndarray
     ) -> Cut:
         history, keys = history_at(data, subject, time), keys_of(subject, time)
-        order = np.argsort(keys, kind="stable")
-        back = np.argsort(order)
-        values = {
-            name: x.values_at(keys[order], after=True).gather(back)
-            for name, x in data.covariates.items()
-        }
+        values = {name: x.values_at(keys, after=True) for name, x in data.covariates.items()}
         summaries = self._summaries(data, subject, time, history)
         values |= {name: pl.Series(x) for name, x in zip(SUMMARIES, summaries, strict=True)}
         first = run_starts(spells["subject"].to_numpy())
@@ -154,7 +149,7 @@ class Windows:
             count,
             np.minimum(elapsed(time, history.last_event), followed),
             (count + 1) / (followed + 1 / self.mean_rate),
-            *(_decayed(data, subject, time, share * self.longest) for share in MEMORIES.values()),
+            *_decayed(data, subject, time, self.longest * np.array([*MEMORIES.values()])),
         ]
 
 
@@ -168,17 +163,17 @@ def _discharges(data: Cohort, random: np.random.Generator) -> np.ndarray:
     return keys_of(returns["subject"].to_numpy(), returns["start"].to_numpy())
 
 
-def _decayed(data: Cohort, subject: Positions, time: Floats, memory: float) -> Floats:
-    """The events up to each time, each weighted by exp(-age / memory)."""
-    events = data.spells.filter(pl.col("event") > 0)
-    if events.is_empty():
-        return np.zeros(len(time))
-    owner, stop = events["subject"].to_numpy(), events["stop"].to_numpy()
-    totals = events["event"].to_numpy().astype(np.float64)
+def _decayed(data: Cohort, subject: Positions, time: Floats, memories: Floats) -> Floats:
+    """[memory, time]: the events up to each time, each weighted by exp(-age / memory)."""
+    owner, stop, events = (data.spells[name].to_numpy() for name in ("subject", "stop", "event"))
+    if not events.any():
+        return np.zeros((len(memories), len(time)))
+    owner, stop, rates = owner[events > 0], stop[events > 0], -1 / memories[:, None]
+    totals = np.tile(events[events > 0].astype(np.float64), (len(memories), 1))
     # Each round doubles the number of earlier events that a total holds.
     for step in 2 ** np.arange(math.ceil(math.log2(np.bincount(owner).max()))):
         ages = np.where(owner[step:] == owner[:-step], stop[step:] - stop[:-step], np.inf)
-        totals[step:] += totals[:-step] * np.exp(-ages / memory)
+        totals[:, step:] += totals[:, :-step] * np.exp(rates * ages)
     latest = np.searchsorted(keys_of(owner, stop), keys_of(subject, time), "right") - 1
     ages = np.where((latest >= 0) & (owner[latest] == subject), time - stop[latest], np.inf)
-    return np.asarray(totals[latest] * np.exp(-ages / memory))
+    return np.asarray(totals[:, latest] * np.exp(rates * ages))

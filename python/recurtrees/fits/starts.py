@@ -40,7 +40,7 @@ class Starts:
     def keys(self) -> pl.DataFrame:
         """id and at, which is a date if the cohort has dates."""
         at = calendar_times(self.data, self.subject, self.time)
-        return pl.DataFrame({"id": self.data.subjects["id"].gather(self.subject), "at": at})
+        return pl.DataFrame({"id": self.data.subjects["id"][self.subject], "at": at})
 
     def part(self, rows: slice) -> "Starts":
         """These starts, in a cohort of their subjects alone."""
