@@ -155,7 +155,8 @@ def _landmarks(data: EventData, windows: Windows) -> tuple[Positions, Floats]:
     subject = np.concatenate([np.arange(count), owner, ends["subject"].to_numpy()])
     time = np.concatenate([entry, spaced, ends["stop"].to_numpy()])
     kept = history_at(data, subject, time).observed & (time < exit[subject])
-    return subject[kept], time[kept]
+    order = np.lexsort((time[kept], subject[kept]))
+    return subject[kept][order], time[kept][order]
 
 
 def _spells(data: EventData, cut: Cut, length: float) -> pl.DataFrame:
