@@ -46,7 +46,14 @@ def event_tables(
 ) -> "SearchStrategy[EventTables]":
     """Tables for `from_events`, with whole-number times and so with many ties.
 
-    They need no repairs unless `untidy`, when stays may overlap, repeat or lie outside follow-up.
+    Args:
+        max_subjects: The most subjects.
+        max_time: The latest exit.
+        stays: Whether an event may begin a stay.
+        deaths: Whether a subject may die.
+        late_entry: Whether a subject may enter after time zero.
+        untidy: Lets stays overlap, repeat or lie outside follow-up. Otherwise the tables need no
+            repairs.
     """
     _require_hypothesis()
     from hypothesis import strategies as st
@@ -86,7 +93,10 @@ def event_data(
     deaths: bool = True,
     late_entry: bool = True,
 ) -> "SearchStrategy[EventData]":
-    """Small cohorts with the baseline covariates `x` and `group`."""
+    """Small cohorts with the baseline covariates `x` and `group`.
+
+    `max_subjects`, `max_time`, `stays`, `deaths` and `late_entry` are as in `event_tables`.
+    """
     tables = event_tables(
         max_subjects=max_subjects,
         max_time=max_time,
@@ -100,7 +110,8 @@ def event_data(
 def interval_tables(*, max_subjects: int = 6, max_time: int = 20) -> "SearchStrategy[pl.DataFrame]":
     """Rows for `from_intervals`: id, start, stop, event, death, x.
 
-    They have late entry, gaps, tied events and a time-varying `x` that may be null.
+    They have late entry, gaps, tied events and a time-varying `x` that may be null. There are up to
+    `max_subjects` subjects, and none is followed past `max_time`.
     """
     _require_hypothesis()
     from hypothesis import strategies as st
@@ -133,7 +144,11 @@ def _is_no_status(rows: pl.DataFrame) -> bool:
 def records(
     *, max_subjects: int = 6, max_time: int = 20, max_size: int = 25
 ) -> "SearchStrategy[pl.DataFrame]":
-    """Dated records for the `rt.ehr` builders: id, time (also before 0), value (may be null)."""
+    """Dated records for the `rt.ehr` builders: id, time (also before 0), value (may be null).
+
+    There are up to `max_size` rows. Ids run from 1 to `max_subjects`, and times to just past
+    `max_time`.
+    """
     _require_hypothesis()
     from hypothesis import strategies as st
 

@@ -171,13 +171,16 @@ class CoxFit(RegressionFit):
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, at, horizon, mean, p_event, p_death, stay_time: what lies ahead of each subject.
+        """id, at, horizon, mean, p_event, p_death, stay_time: for each subject of `data`, the
+        expected events in each `horizon` (by default 90) after `at`, the chances of at least one
+        and of death, and the expected time in stays.
 
-        It is from Cox models of what followed the covariates and the history at earlier times in
-        the training data, which are fitted at the first call or when the model is saved. `horizon`
-        is one length of time or several, 90 by default. `at` is each subject's exit by default, or
-        a time, a date, a column, a frame of ids and times, or "discharge". `threads` and `executor`
-        do not change the result, and `progress` shows a bar.
+        `at` is each subject's exit by default, or a time, a date, a column of the subjects table, a
+        frame of ids and times, or "discharge". `threads` and `executor` say where the work runs,
+        and `progress` shows a bar.
+
+        The numbers come from landmark Cox models of the training data, which are fitted at the
+        first call or when the model is saved.
         """
         if self.outcome != "events":
             raise DataError(

@@ -50,11 +50,13 @@ class Cohort:
         return self.clock.unit
 
     def length(self, value: object, name: str) -> float:
-        """The argument `name`, a positive number or timedelta, as a number in the data's unit."""
+        """`value`, a positive number or timedelta, in the data's unit. Errors call it `name`."""
         return length_in(self.unit, value, name)
 
     def snapped(self, times: Floats) -> Floats:
-        """Times that equal an entry, event, discharge or exit but for rounding become that time."""
+        """`times`, with each that equals an entry, event, discharge or exit but for rounding made
+        exactly that time.
+        """
         offset = 0.0 if self.zero is None or self.has_dates else ties.magnitude(self.zero)
         return ties.snapped(times, self.spell_ends, offset)
 
@@ -76,7 +78,7 @@ class Cohort:
         return self.subjects["origin"][0] is not None
 
     def take(self, rows: ArrayLike) -> Self:
-        """The subjects at these positions in `subjects`, which must ascend."""
+        """The subjects in these `rows` of `subjects`, which count from 0 and must ascend."""
         positions, count = np.asarray(rows), self.subjects.height
         valid = positions.ndim == 1 and positions.size > 0 and positions.dtype.kind in "iu"
         if valid:

@@ -66,7 +66,9 @@ class EventData(Cohort):
     ) -> "EventData":
         """Add or replace covariates, in order, from `rt.ehr` builders or Polars expressions.
 
-        An expression can use `prior_events` and any covariate that comes before it.
+        Give them in the mapping `covariates`, or as `named` arguments such as
+        `frequent=pl.col("prior_events") >= 3`. An expression can use `prior_events` and any
+        covariate that comes before it.
         """
         if not isinstance(covariates, Mapping | None):
             raise DataError("Name each covariate, as in `with_covariates(name=...)`.")
@@ -114,7 +116,7 @@ class EventData(Cohort):
         )
 
     def drop_covariates(self, *names: str) -> "EventData":
-        """Without these covariates, such as those that served only to compute another."""
+        """Without the covariates in `names`, such as those that served only to compute another."""
         require_columns(list(self.covariates), names, "the covariates")
         kept = {name: x for name, x in self.covariates.items() if name not in names}
         for name, formula in formulas.formulas_in_order(kept).items():
@@ -127,10 +129,10 @@ class EventData(Cohort):
         )
 
     def covariates_on_grid(self, grid: Length | Iterable[float]) -> "EventData":
-        """Covariates read at entry and at the start of each grid period, and held through it.
+        """Covariates read at entry and at the start of each period, and held through it.
 
-        This bounds the changes per subject and reads nothing early. Covariates that depend on
-        `prior_events` still change at events.
+        `grid` is a period width or a list of times. This bounds the changes per subject and reads
+        nothing early. Covariates that depend on `prior_events` still change at events.
         """
         times = periods.grid_times(self, grid)
 
@@ -179,9 +181,10 @@ class EventData(Cohort):
     def covariates_after(
         self, times: ArrayLike, prior_events: ArrayLike | None = None
     ) -> pl.DataFrame:
-        """The values in force just after each subject's time, a row per subject.
+        """The values in force just after `times`, which has one time for each subject.
 
-        With `prior_events`, covariates that depend on the count are evaluated at that count.
+        There is a row per subject. With `prior_events`, covariates that depend on the count are
+        evaluated at that count.
         """
         count = self.subjects.height
         keys = keys_of(np.arange(count), np.nan_to_num(np.asarray(times, np.float64), nan=-np.inf))
@@ -200,11 +203,15 @@ class EventData(Cohort):
         return lookup.times_of(self, at)
 
     def subject_column(self, name: str) -> pl.Series:
-        """A covariate's value at entry, or any column of the subjects table, a row per subject."""
+        """The column `name`, a row per subject: a covariate's value at entry, or any column of the
+        subjects table.
+        """
         return lookup.subject_column(self, name)
 
     def with_events(self, times: Iterable[float]) -> "EventData":
-        """Everyone observed from time zero, alive, with exactly these instantaneous events."""
+        """Everyone alive and observed from time zero, with events at exactly these `times` and no
+        stays.
+        """
         listed = listed_times(times)
         require_at_most(len(listed), MAX_TIMES, "or more events", "List fewer.")
         events = sorted_times(listed, "events") if listed else np.empty(0)

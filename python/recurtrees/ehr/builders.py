@@ -26,9 +26,9 @@ EARLY = 1e-6
 
 
 def ever(table: Frame, *, time: str = "time", id: str | None = None) -> Builder:
-    """1 after the subject's first record, and 0 until then.
+    """1 after the subject's first record in `table`, and 0 until then.
 
-    In every builder, `time` and `id` name columns of `table`. By default `id` is the cohort's.
+    `time` and `id` name its columns; by default `id` is named as in the cohort.
     """
     return _Recent(Records(as_polars(table), time, id), None)
 
@@ -36,9 +36,10 @@ def ever(table: Frame, *, time: str = "time", id: str | None = None) -> Builder:
 def recent(
     table: Frame, *, time: str = "time", within: Length = WITHIN, id: str | None = None
 ) -> Builder:
-    """1 on (d, d + within] for a record dated d, and 0 otherwise. `time` and `id` name columns.
+    """1 on (d, d + `within`] for a record of `table` dated d, and 0 otherwise.
 
-    In every builder, a length is a number in the cohort's unit of time, or a timedelta.
+    `time` and `id` name its columns; by default `id` is named as in the cohort. `within` is a
+    number in the cohort's unit of time or a timedelta, by default 270 days.
     """
     return _Recent(Records(as_polars(table), time, id), checked_length(within, "within"))
 
@@ -51,10 +52,11 @@ def window_sum(
     window: Window = WINDOW,
     id: str | None = None,
 ) -> Builder:
-    """The sum of values dated 31 to 90 days ago, both included; 0 if there are none.
+    """The sum of the values in `table` whose age lies in `window`, or 0 if there are none.
 
-    Whole numbers count whole units of time, so `window=(1, None)` sums all earlier records.
-    Fractions and timedeltas are exact ages. `time`, `value` and `id` name columns.
+    `time`, `value` and `id` name its columns; by default `id` is named as in the cohort. `window`
+    is by default 31 to 90 days ago, both included. Whole numbers count whole units of time, so
+    `window=(1, None)` sums all earlier records. Fractions and timedeltas are exact ages.
     """
     return _Window(Records(as_polars(table), time, id), value, *_ends(window))
 
@@ -62,7 +64,10 @@ def window_sum(
 def window_count(
     table: Frame, *, time: str = "time", window: Window = WINDOW, id: str | None = None
 ) -> Builder:
-    """The number of records in a `window`. It, `time` and `id` are as for `window_sum`."""
+    """The number of records in `table` whose age lies in `window`.
+
+    `window`, `time` and `id` are as for `window_sum`.
+    """
     return _Window(Records(as_polars(table), time, id), None, *_ends(window))
 
 
@@ -74,18 +79,22 @@ def last_value(
     expires: Length | None = EXPIRES,
     id: str | None = None,
 ) -> Builder:
-    """A value dated d holds on (d, d + expires] unless a newer one comes, and is then missing.
+    """The latest value in `table`. One dated d holds on (d, d + `expires`] unless a newer one
+    comes, and is then missing.
 
-    `expires=None` never expires. Null values are skipped. Of several values at one time, numbers
-    give their mean, flags give true if any is, and categories give the level that sorts last.
-    `time`, `value` and `id` name columns.
+    `time`, `value` and `id` name its columns; by default `id` is named as in the cohort. `expires`
+    is a number in the cohort's unit of time or a timedelta, by default 180 days; None never
+    expires.
+
+    Null values are skipped. Of several values at one time, numbers give their mean, flags give true
+    if any is, and categories give the level that sorts last.
     """
     lasts = None if expires is None else checked_length(expires, "expires")
     return _LastValue(Records(as_polars(table), time, id), value, lasts)
 
 
 def at_entry(builder: Builder) -> Builder:
-    """Another builder's value at entry, held fixed: a baseline covariate."""
+    """Another `builder`'s value at entry, held fixed: a baseline covariate."""
     if not isinstance(builder, Builder):
         raise DataError(f"`at_entry` takes an `rt.ehr` builder, not {type(builder).__name__}.")
     return _AtEntry(builder)

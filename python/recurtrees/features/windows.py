@@ -65,7 +65,10 @@ class Windows:
         return Windows(longest, float(data.spells["event"].sum() / followed.sum()))
 
     def starting_at(self, data: Cohort, subject: Positions, time: Floats) -> Cut:
-        """Windows to forecast, from starts sorted by subject and time, each with a nominal follow-up of (0, 1]."""
+        """Windows to forecast, from starts sorted by subject and time.
+
+        Each has a nominal follow-up of (0, 1].
+        """
         spells = pl.DataFrame({"subject": np.arange(len(time), dtype=np.uint32)}).with_columns(
             start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
         )

@@ -146,11 +146,14 @@ class Effects(ABC):
         threads: int | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """time, mean, lower, upper: the cohort's mean curve under `high` minus that under `low`,
-        draw by draw. The curves and the other arguments are those of `partial_dependence`.
+        """time, mean, lower, upper: how many more events the subjects of `data` would have on
+        average under the profile `high` than under `low`.
 
-        Between profiles with `events` this is the cumulative differential intensity of Sparapani
-        et al.
+        The curves are those of `partial_dependence`, subtracted draw by draw. Between profiles with
+        `events` this is the cumulative differential intensity of Sparapani et al.
+
+        `times`, `by`, `scale`, `level`, `draws`, `threads` and `progress` are as in
+        `partial_dependence`.
         """
         question = Question(times, by, scale, level, draws, Execution(threads, progress))
         return self._contrast(data, high, low, question, np.subtract)
@@ -169,9 +172,15 @@ class Effects(ABC):
         threads: int | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """time, mean, lower, upper: the cohort's mean curve under `high` over that under `low`,
-        draw by draw, and null while that is zero. The curves and the other arguments are those of
-        `partial_dependence`."""
+        """time, mean, lower, upper: how many times as many events the subjects of `data` would have
+        on average under the profile `high` as under `low`.
+
+        The curves are those of `partial_dependence`, divided draw by draw. The ratio is null while
+        the curve under `low` is zero.
+
+        `times`, `by`, `scale`, `level`, `draws`, `threads` and `progress` are as in
+        `partial_dependence`.
+        """
         one_of("scale", scale, [each for each in self._scales if each != "f"])
         question = Question(times, by, scale, level, draws, Execution(threads, progress))
         return self._contrast(data, high, low, question, quotient)

@@ -39,7 +39,12 @@ class Fit(ABC):
     def predict(
         self, data: Any, times: Times, *, threads: int | None = None, progress: bool = True
     ) -> pl.DataFrame:
-        """id, time, mean: expected events from time zero, given the covariates at entry."""
+        """id, time, mean: expected events from time zero to each of `times`, given the covariates
+        at entry.
+
+        `data` is a cohort or a frame of covariates. `threads` does not change the result, and
+        `progress` shows a bar.
+        """
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -88,7 +93,9 @@ class Fit(ABC):
         return self.predict(data, times, progress=False)["mean"]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the model to one file that `recurtrees.load` opens."""
+        """Write the model to the file `path`, which `recurtrees.load` opens. An existing file is
+        replaced.
+        """
         models.save(self, path)
 
     def __post_init__(self) -> None:

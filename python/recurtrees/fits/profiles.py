@@ -53,7 +53,10 @@ class Profile:
     def apply(
         self, data: EventData, levels: Mapping[str, Sequence[str]] | None = None
     ) -> EventData:
-        """The cohort with this profile. `levels` replaces the data's levels of categories."""
+        """The cohort `data` with this profile given to everyone.
+
+        `levels` maps a category's name to the levels that it may take, by default those in `data`.
+        """
         data = require_event_data(data)
         require_columns(list(data.covariates), self.values, "the data's covariates")
         covariates = dict(data.covariates)

@@ -61,18 +61,22 @@ def fit_forest(
 ) -> ForestFit:
     """Grow a forest of mean cumulative functions on bootstrap samples of the subjects.
 
-    Each node tries `mtry` covariates (by default the square root of their number, rounded up) at
-    up to `cuts` thresholds, and each leaf holds at least `min_subjects` different subjects.
-
-    By default the trees read the covariates at entry, and the forest predicts. With
-    `time_varying=True` they read the covariates in force at each time, and the forest gives
-    `cumulative_intensity` along a known history.
-
-    `forecast` has trees of its own, which read the history and the covariates in force at a start.
-    There are `forecast_trees` of them: by default 100, or `trees` if that is fewer. 0 grows none.
-
-    One `seed` gives one forest, on any number of `threads` and any `executor`. `progress` shows
-    a bar.
+    Args:
+        data: The cohort to learn from.
+        trees: How many to grow, each on its own bootstrap sample.
+        mtry: The covariates tried at each node. By default the square root of their number, rounded
+            up.
+        min_subjects: The fewest different subjects in a leaf.
+        time_varying: By default the trees read the covariates at entry, and the forest has
+            `predict`. If true they read those in force at each time, and it has
+            `cumulative_intensity` along a known history.
+        cuts: The most thresholds for a number, at its quantiles.
+        forecast_trees: The trees behind `forecast`, which read the history and the covariates in
+            force at a start. By default 100, or `trees` if that is fewer. 0 grows none.
+        seed: One seed gives one forest, on any `threads` and any `executor`.
+        threads: By default all.
+        executor: A `concurrent.futures.Executor` or a Dask `Client` on which to grow the trees.
+        progress: Shows a bar for long calls.
     """
     execution = Execution(threads, progress, executor)
     trees = whole_number("trees", trees, 1, MAX_TREES)

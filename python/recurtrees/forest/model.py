@@ -108,7 +108,12 @@ class ForestFit(Fit, Effects):
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, time, mean: expected events from time zero, given the covariates at entry."""
+        """id, time, mean: expected events from time zero to each of `times`, given the covariates
+        at entry.
+
+        `data` is a cohort or a frame of covariates. `threads` and `executor` say where the work
+        runs, and `progress` shows a bar.
+        """
         if self.time_varying:
             raise DataError(
                 "This forest was grown with `time_varying=True`, so it needs covariates that are "
@@ -133,8 +138,9 @@ class ForestFit(Fit, Effects):
         (by default 90) after `at`, the chances of at least one and of death, and the expected time
         in stays.
 
-        `at` is each subject's exit by default, or a time, a date, a column of the subjects table,
-        a frame of ids and times, or "discharge". Nothing in `data` dated after it is read.
+        `at` is each subject's exit by default, or a time, a date, a column of the subjects table, a
+        frame of ids and times, or "discharge". Nothing in `data` dated after it is read. `threads`
+        and `executor` say where the work runs, and `progress` shows a bar.
         """
         if self.forecaster is None:
             raise DataError(
@@ -158,8 +164,13 @@ class ForestFit(Fit, Effects):
         executor: Executor | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
-        """id, time, mean: the event rate summed over each subject's time at risk, with the
-        covariates in force at each time. Past exit the last covariates are carried forward."""
+        """id, time, mean: the event rate summed over each subject's time at risk in `data`, with
+        the covariates in force at each time. Past exit the last covariates are carried forward.
+
+        It needs a forest grown with `time_varying=True`. `times` are by default the training event
+        times, or 50 even steps if those are more. `threads` and `executor` say where the work runs,
+        and `progress` shows a bar.
+        """
         if not self.time_varying:
             raise DataError(
                 "This forest was grown on the covariates at entry. Use `predict`, or fit with "
@@ -174,9 +185,11 @@ class ForestFit(Fit, Effects):
     def oob_predict(
         self, data: EventData, times: Times, *, threads: int | None = None, progress: bool = True
     ) -> pl.DataFrame:
-        """id, time, mean for the training data, each subject from the trees that did not draw it.
+        """id, time, mean: the out-of-bag prediction by each of `times`, from the trees that did not
+        draw the subject. It is null for a subject that every tree drew.
 
-        The mean is null for a subject that every tree drew.
+        `data` is the training data. `threads` does not change the result, and `progress` shows a
+        bar.
         """
         execution = Execution(threads, progress)
         cohort, points = self._training_cohort(data, "oob_predict", execution), sorted_times(times)
@@ -189,7 +202,11 @@ class ForestFit(Fit, Effects):
         self, data: EventData, *, seed: int = 0, threads: int | None = None, progress: bool = True
     ) -> pl.DataFrame:
         """variable, importance, largest first: the fall in out-of-bag concordance when a covariate
-        is shuffled among each tree's out-of-bag subjects. `data` is the training data."""
+        is shuffled among each tree's out-of-bag subjects.
+
+        `data` is the training data, and `seed` fixes the shuffles. `threads` does not change the
+        result, and `progress` shows a bar.
+        """
         execution = Execution(threads, progress)
         cohort, seed = self._training_cohort(data, "importance", execution), checked_seed(seed)
         memory.require(

@@ -28,11 +28,14 @@ def tune_forest(
     executor: Executor | None = None,
     progress: bool = True,
 ) -> pl.DataFrame:
-    """mtry, min_subjects, error: the out-of-bag error of every combination, best first.
+    """mtry, min_subjects, error: the out-of-bag error in `data` of every combination, best first.
 
-    All forests use the same bootstrap samples. By default `mtry` is half, once and twice its usual
+    The error is one minus the concordance, and all forests use the same bootstrap samples. `mtry`
+    and `min_subjects` list the values to try. By default `mtry` is half, once and twice its usual
     value, and all covariates; `min_subjects` is 5, 15, 45 and so on, up to a tenth of the cohort.
-    The other arguments are those of `fit_forest`.
+
+    `trees`, `time_varying`, `cuts`, `seed`, `threads`, `executor` and `progress` are as in
+    `fit_forest`.
     """
     execution = Execution(threads, progress, executor)
     training = prepare(data, time_varying, cuts, execution)

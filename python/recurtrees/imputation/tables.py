@@ -49,10 +49,20 @@ def impute(
     threads: int | None = None,
     progress: bool = True,
 ) -> Imputations:
-    """Fill the nulls and NaNs of numbers, flags and categories, each copy from its own chain.
+    """Multiple imputation by Sequential BART: a list of completed copies of a table.
 
-    `columns` are those that predict and are filled: by default all but `id` and dates. Every column
-    keeps its type and its observed values, and imputed numbers stay within the observed range.
+    It fills the nulls and NaNs of numbers, flags and categories. Every column keeps its type and
+    its observed values, and imputed numbers stay within the observed range.
+
+    Args:
+        frame: The table, with a row per subject.
+        imputations: How many copies to make, each from its own chain.
+        columns: Those that predict and are filled. By default all but `id` and dates.
+        trees: In the model of each incomplete column.
+        sweeps: The iterations of each chain, of which the last gives its copy.
+        seed: One seed gives one answer, on any `threads`.
+        threads: By default all.
+        progress: Shows a bar for long calls.
     """
     table = as_frame(frame)
     if any(map(is_id_name, table.columns)):

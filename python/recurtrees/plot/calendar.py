@@ -26,7 +26,11 @@ def event_rate(
     ax: "Axes | None" = None,
 ) -> "Axes":
     """Events per unit of time at risk in equal `periods` of the calendar, or of follow-up if `data`
-    has no dates. Each is as dark as its share of the time at risk. A line marks the `split`."""
+    has no dates.
+
+    A bar is paler the less time at risk it has. A line marks `split`, a date or a time. It draws on
+    `ax`, or on new axes.
+    """
     data, periods = require_event_data(data), whole_number("periods", periods, 1, MAX_PERIODS)
     zero = data.zero if data.has_dates and data.zero is not None else np.zeros(data.subjects.height)
     cut = None if split is None else data.times_of(split)[:1]

@@ -23,10 +23,12 @@ SUBJECTS, TIMES, COHORT = 10, 30, 500
 def diagnostics(
     fit: BartFit, data: EventData, variable: str | None = None, *, seed: int = 0, axes: Any = None
 ) -> Any:
-    """Four panels on f, in a 2 by 2 array of axes. Each colour is one of ten random subjects.
+    """Four panels on the convergence of the sum of trees f in a BART `fit`.
 
     They are the partial dependence on `variable` (by default the most important covariate), the
-    autocorrelations and traces at one random time per subject, and Geweke's Z over time.
+    autocorrelations and traces at one random time per subject, and Geweke's Z over time. Each
+    colour is one of ten subjects of `data`, drawn with `seed`. It draws on four `axes`, or on new
+    ones, and returns them as a 2 by 2 array.
     """
     if not isinstance(fit, BartFit):
         raise DataError(f"`diagnostics` needs a result of `fit_bart`, not {type(fit).__name__}.")

@@ -19,9 +19,9 @@ MAX_RISK_TIMES = 20
 
 
 def cumulative_intensity(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """A curve for each subject in a result of `cumulative_intensity` or `predict`.
+    """A curve for each subject in `curves`, a result of `cumulative_intensity` or `predict`.
 
-    Up to ten subjects get bands and a legend.
+    Up to ten subjects get bands and a legend. It draws on `ax`, or on new axes.
     """
     groups = _groups(result_of("cumulative_intensity", curves, ["id", "time", "mean"]), ["id"])
     ax = labelled(ax, "Time", "Cumulative intensity")
@@ -35,8 +35,12 @@ def profiles(
     *,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """A curve for each profile in a result of `partial_dependence`, and a dashed one for each
-    named result of `cumulative_difference`."""
+    """A curve for each profile, and each group of `by`, in `curves`, a result of
+    `partial_dependence`.
+
+    `differences` maps names to results of `cumulative_difference`, which are dashed. It draws on
+    `ax`, or on new axes.
+    """
     curves = result_of("partial_dependence", curves, ["profile", "time", "mean"])
     if not isinstance(differences, Mapping | None):
         raise DataError('Name each difference, as in `{"high - low": difference}`.')
@@ -53,7 +57,11 @@ def profiles(
 
 
 def partial_dependence(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """A result of `partial_dependence` at its last time, against the covariate's values."""
+    """`curves`, a result of `partial_dependence`, at its last time and against the covariate's
+    values.
+
+    Each group of `by` has a colour. It draws on `ax`, or on new axes.
+    """
     curves = result_of("partial_dependence", curves, ["profile", "time", "mean"])
     last = curves.filter(pl.col("time") == pl.col("time").max())
     name = literal(last["variable"][0]) if "variable" in last else "Profile"
@@ -71,7 +79,10 @@ def partial_dependence(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Ax
 
 
 def relative_intensity(ratios: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """A result of `relative_intensity`, on a log scale."""
+    """`ratios`, a result of `relative_intensity`, over time on a log scale.
+
+    It draws on `ax`, or on new axes.
+    """
     ratios = result_of("relative_intensity", ratios, ["time", "mean"])
     ax = labelled(ax, "Time", "Relative intensity")
     _draw(ax, ratios)

@@ -23,9 +23,11 @@ AXIS = "Contribution to f"
 def reasons(
     explanation: Frame, id: int | str | None = None, *, top: int = 10, ax: "Axes | None" = None
 ) -> "Axes":
-    """Bars of one subject's `top` contributions in the result of `explain`, and of the rest's sum.
+    """Why one subject's forecast is high or low: bars of its `top` contributions, and of the sum of
+    the rest.
 
-    `id` may be left out if there is one subject. Of several starts, the latest is drawn.
+    `explanation` is a result of `explain`, and `id` picks the subject if it has several. Of several
+    starts, the latest is drawn. It draws on `ax`, or on new axes.
     """
     rows, top = _without_baseline(explanation), whole_number("top", top, 1, MOST_ROWS)
     own = rows if id is None else rows.filter(pl.col("id").cast(pl.String) == str(id))
@@ -52,10 +54,12 @@ def reasons(
 
 
 def contributions(explanation: Frame, *, top: int = 12, ax: "Axes | None" = None) -> "Axes":
-    """A row of points for each of the `top` variables in the result of `explain`, by mean size.
+    """What drives a cohort's forecasts: a row of points for each of the `top` variables in
+    `explanation`, a result of `explain`, by their mean absolute contribution.
 
     A point is one forecast, of at most 1,000. Its colour runs from blue for the variable's lowest
-    values to red for its highest, and is grey for categories and missing values.
+    values to red for its highest, and is grey for categories and missing values. It draws on `ax`,
+    or on new axes.
     """
     rows, top = _without_baseline(explanation), whole_number("top", top, 1, MOST_ROWS)
     sizes = rows.group_by("variable", maintain_order=True).agg(pl.col("contribution").abs().mean())

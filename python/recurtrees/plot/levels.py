@@ -17,11 +17,11 @@ LONGEST_NAME = 30
 
 
 def level_effects(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """A caterpillar plot of a result of `level_effects`: each level's rate ratio and interval, the
-    highest on top, in colour where the interval excludes 1.
+    """A caterpillar plot of `table`, a result of `level_effects`: each level's rate ratio and
+    interval, the highest on top, in colour where the interval excludes 1.
 
     Up to 30 levels are all named. Of more, the three at each end are, and a band shows the interval
-    of any other level.
+    of any other level. It draws on `ax`, or on new axes.
     """
     table = result_of("level_effects", table, ["level", "mean", "lower", "upper"])
     is_short, others = table.height <= MAX_NAMED_LEVELS, table.filter(pl.col("level").is_null())

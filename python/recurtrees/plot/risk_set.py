@@ -20,9 +20,11 @@ MAX_NAMED_SUBJECTS = 30
 def histories(
     data: EventData, *, subjects: int = 25, grid: Times | None = None, ax: "Axes | None" = None
 ) -> "Axes":
-    """A line for each of the first `subjects` while at risk, with their stays, events and deaths.
+    """A line for each of the first `subjects` of `data` while at risk, with their stays, events and
+    deaths.
 
-    `grid` lists times to mark. To choose the subjects, pass `data.take(rows)`.
+    `grid` lists times to mark. To choose the subjects, pass `data.take(rows)`. It draws on `ax`, or
+    on new axes.
     """
     data = require_event_data(data)
     count = min(whole_number("subjects", subjects, 1, MAX_SUBJECTS), data.subjects.height)

@@ -17,7 +17,10 @@ MAX_BARS = 200
 
 
 def importance(table: pl.DataFrame, *, variables: int = 20, ax: "Axes | None" = None) -> "Axes":
-    """Bars for the most important `variables` in a result of `importance`."""
+    """Bars for the most important `variables` in `table`, a result of a fit's `importance`.
+
+    It draws on `ax`, or on new axes.
+    """
     table = result_of("importance", table, ["variable", "importance"])
     ranked = table.sort("importance", descending=True, nulls_last=True, maintain_order=True)
     top = ranked.head(whole_number("variables", variables, 1, MAX_BARS))
@@ -29,8 +32,11 @@ def importance(table: pl.DataFrame, *, variables: int = 20, ax: "Axes | None" = 
 
 
 def calibration(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """Observed against predicted for each group in a result of `rt.calibration`, with a colour for
-    each subgroup."""
+    """Observed against predicted for each group in `table`, a result of `rt.calibration`, with a
+    colour for each subgroup.
+
+    It draws on `ax`, or on new axes.
+    """
     table = result_of("calibration", table, ["predicted", "observed", "lower", "upper"])
     by = table.columns[0] if table.columns[1] == "group" else None
     parts = table.partition_by(by, maintain_order=True) if by else [table]
@@ -49,7 +55,10 @@ def calibration(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def oob_error(fit: ForestFit, *, ax: "Axes | None" = None) -> "Axes":
-    """A forest's out-of-bag error by the number of trees."""
+    """The out-of-bag error of the forest `fit`, by the number of trees.
+
+    It draws on `ax`, or on new axes.
+    """
     if not isinstance(fit, ForestFit):
         raise DataError(f"`oob_error` needs a result of `fit_forest`, not {type(fit).__name__}.")
     ax = labelled(ax, "Trees", "Out-of-bag error (1 - concordance)")

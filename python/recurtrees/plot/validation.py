@@ -30,8 +30,11 @@ NO_SKILL = {"auc": 0.5, "concordance": 0.5, "score": 0.0}
 def calibration_summary(
     table: pl.DataFrame, measure: str = "observed_expected", *, ax: "Axes | None" = None
 ) -> "Axes":
-    """Each subgroup's `measure`, which can also be "slope", in a result of
-    `rt.calibration_summary`."""
+    """Each subgroup's `measure`, with its interval, in `table`, a result of
+    `rt.calibration_summary`.
+
+    `measure` is "observed_expected" or "slope". It draws on `ax`, or on new axes.
+    """
     table = result_of("calibration_summary", table, list(SUMMARIES))
     one_of("measure", measure, SUMMARIES)
     by = None if table.columns[0] == "subjects" else table.columns[0]
@@ -49,8 +52,11 @@ def evaluation(
     *,
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """One `score`, with any interval, for each row of a result of `evaluate` or `cross_validate`,
-    or of several by name. By default it is the AUC, or else the concordance."""
+    """One `score`, with any interval, for each model or fold.
+
+    `tables` is a result of `evaluate` or `cross_validate`, or maps names to several. By default the
+    score is the AUC, or else the concordance. It draws on `ax`, or on new axes.
+    """
     rows, labels = [], []
     for name, table in _named(tables).items():
         table = result_of("evaluate", table, ["subjects", "events"])
@@ -68,8 +74,11 @@ def evaluation(
 def decision_curve(
     tables: pl.DataFrame | Mapping[str, pl.DataFrame], *, ax: "Axes | None" = None
 ) -> "Axes":
-    """The net benefit in a result of `rt.decision_curve`, or in several by name, beside that of
-    acting on everybody or on nobody."""
+    """Net benefit by threshold, beside that of acting on everybody or on nobody.
+
+    `tables` is a result of `rt.decision_curve`, or maps names to several. It draws on `ax`, or on
+    new axes.
+    """
     columns = ["threshold", "net_benefit", "lower", "upper", "treat_all"]
     curves = {name: result_of("decision_curve", x, columns) for name, x in _named(tables).items()}
     refuse_more_than(MAX_COLOURS, len(curves), "curves")

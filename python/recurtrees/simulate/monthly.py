@@ -18,7 +18,8 @@ LogRatio: TypeAlias = Callable[[Floats, Floats, int], Floats]
 
 
 def proportional(n: int = 250, *, seed: int = 0) -> Simulation:
-    """60 months of 30 days at a daily rate of 0.0001 exp(x1 + 1.5 x11 + sqrt(N)).
+    """`n` subjects followed for 60 months of 30 days, at a daily rate of 0.0001 exp(x1 + 1.5 x11 +
+    sqrt(N)) after N events. One `seed` gives one cohort.
 
     x1 to x10 are uniform and x11 to x20 are fair coins. `truth` has id, time, intensity (the
     month's event probability) and cumulative_intensity, along each subject's own history.
@@ -27,7 +28,10 @@ def proportional(n: int = 250, *, seed: int = 0) -> Simulation:
 
 
 def nonproportional(n: int = 250, *, seed: int = 0) -> Simulation:
-    """As `proportional`, with month j at rate 0.0001 exp((x1 + 1.5 x11) 2 (N + 1) / sqrt(j))."""
+    """As `proportional`, with month j at rate 0.0001 exp((x1 + 1.5 x11) 2 (N + 1) / sqrt(j)).
+
+    There are `n` subjects, and one `seed` gives one cohort.
+    """
     return _simulate(_nonproportional, n, seed)
 
 

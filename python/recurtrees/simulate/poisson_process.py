@@ -21,12 +21,12 @@ def poisson(
     mean_events: float = 4.0,
     seed: int = 0,
 ) -> Simulation:
-    """Homogeneous Poisson processes with ten fair binary covariates, x1 to x10.
+    """Homogeneous Poisson processes for `n` subjects with ten fair binary covariates, x1 to x10.
 
-    The log rate is 3 x1 in scenario 1, plus 2 x2 in scenario 2, plus x3 in scenario 3. In
+    The log rate is 3 x1 in `scenario` 1, plus 2 x2 in scenario 2, plus x3 in scenario 3. In
     scenario 0 no covariate matters. Follow-up is uniform on (1, 3), and the baseline rate gives
-    `mean_events` a subject. `frailty` is the variance of a gamma multiplier with mean 1.
-    `truth` has id, rate (given the covariates) and frailty.
+    `mean_events` a subject. `frailty` is the variance of a gamma multiplier with mean 1. One `seed`
+    gives one cohort. `truth` has id, rate (given the covariates) and frailty.
     """
     n = whole_number("n", n, 1, MAX_SIMULATED)
     beta = np.array(COEFFICIENTS[: whole_number("scenario", scenario, 0, 3)])

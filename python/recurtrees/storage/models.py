@@ -22,7 +22,7 @@ def save(fit: object, path: FilePath) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """Open a model written by `fit.save`, in this release or any earlier one."""
+    """Open the model that `fit.save` wrote to `path`, in this release or any earlier one."""
     version, record = container.read(path, KIND)
     with container.refusing_malformed(path):
         if version == 1:

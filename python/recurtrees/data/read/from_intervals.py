@@ -45,7 +45,7 @@ def from_intervals(
     unit: Unit | None = None,
     time_zone: str | None = None,
 ) -> EventData:
-    """Build a cohort from counting-process rows, each covering (start, stop].
+    """Build a cohort from the counting-process rows of `frame`, each covering (`start`, `stop`].
 
     `event` is a flag or count at `stop`, `death` a flag on the subject's last row, and `at_risk`
     a flag that is false during stays. Time between rows is unobserved. `covariates` (names or a
