@@ -1,4 +1,4 @@
-from datetime import date
+from datetime import date, datetime
 
 import matplotlib
 import numpy as np
@@ -59,12 +59,16 @@ def test_a_decision_curve_has_both_default_policies():
     assert ax.lines[1].get_ydata().tolist() == curve["treat_all"].to_list()
 
 
-def test_event_rates_are_by_calendar_period():
-    days = [date(2020, 1, day) for day in range(1, 22)]
+@pytest.mark.parametrize(
+    ("kind", "unit", "in_a_day"),
+    [(date, "day", 1), (date, "year", 1 / 365.25), (date, "hour", 24), (datetime, "hour", 24)],
+)
+def test_event_rates_are_by_calendar_period(kind, unit, in_a_day):
+    days = [kind(2020, 1, day) for day in range(1, 22)]
     subjects = pl.DataFrame({"id": [1, 2], "entry": [days[10], days[0]], "exit": days[20]})
     events = pl.DataFrame({"id": [2, 2, 1], "time": [days[4], days[10], days[20]]})
-    ax = event_rate(rt.from_events(subjects, events, entry="entry"), days[10], periods=2)
-    assert [bar.get_height() for bar in ax.patches] == [2 / 10, 1 / 20]
+    ax = event_rate(rt.from_events(subjects, events, entry="entry", unit=unit), days[10], periods=2)
+    assert [in_a_day * bar.get_height() for bar in ax.patches] == pytest.approx([2 / 10, 1 / 20])
     assert ax.lines[0].get_xdata()[0] == np.datetime64(days[10])
 
 

@@ -32,18 +32,21 @@ def event_rate(
     `ax`, or on new axes.
     """
     data, periods = require_event_data(data), whole_number("periods", periods, 1, MAX_PERIODS)
-    zero = data.zero if data.has_dates and data.zero is not None else np.zeros(data.subjects.height)
     cut = None if split is None else data.times_of(split)[:1]
     spells = data.spells
-    # On the first subject's clock, which can be turned back into dates.
-    start, stop = (
-        spells[end].to_numpy() + (zero - zero[0])[spells["subject"]] for end in ("start", "stop")
-    )
+    start, stop = (spells[end].to_numpy() for end in ("start", "stop"))
+    tick = 1.0
+    if data.has_dates and data.zero is not None:
+        # Whole days or milliseconds on the first subject's clock, so that edges tie with events.
+        tick = data.clock.elapsed(np.ones(1), 0)[0]
+        shift = (data.zero - data.zero[0])[spells["subject"]]
+        start, stop = ((times / tick).round() + shift for times in (start, stop))
     edges = np.linspace(start.min(), stop.max(), periods + 1)
     if data.has_dates:
         edges = np.unique(np.ceil(edges))
     at_risk = spells["at_risk"].to_numpy()
-    exposure = np.diff(_time_since(start[at_risk], edges) - _time_since(stop[at_risk], edges))
+    ticks = np.diff(_time_since(start[at_risk], edges) - _time_since(stop[at_risk], edges))
+    exposure = ticks * tick
     events = np.bincount(np.searchsorted(edges[1:], stop), spells["event"], len(exposure))
 
     def shown(times: Floats) -> np.ndarray:
@@ -51,7 +54,7 @@ def event_rate(
 
     unit = data.unit or "unit of time"
     ax = labelled(ax, "Date" if data.has_dates else "Time", f"Events per {unit} at risk")
-    seen, places = exposure > 1e-9 * exposure.max(), shown(edges)
+    seen, places = exposure > 1e-9 * exposure.max(), shown(edges * tick)
     rates = events[seen] / exposure[seen]
     bars = ax.bar(places[:-1][seen], rates, np.diff(places)[seen], align="edge", edgecolor="white")
     for bar, share in zip(bars, exposure[seen] / exposure.max(), strict=True):
