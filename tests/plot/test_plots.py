@@ -157,3 +157,22 @@ def test_the_demo_prints_a_summary_and_saves_a_picture(tmp_path, monkeypatch, ca
     runpy.run_module("recurtrees.demo", run_name="__main__")
     assert "thiotepa" in capsys.readouterr().out
     assert pyplot.imread("demo.png").std() > 0.05
+
+
+def test_each_group_of_by_gets_curves_of_its_own():
+    rows = pl.DataFrame({"sex": ["F", "M"]}).join(
+        pl.DataFrame({"variable": "dose", "profile": [0, 0, 1, 1], "time": [1, 2, 1, 2]}),
+        how="cross",
+    )
+    curves = rows.with_columns(mean=pl.int_range(8))
+    difference = curves.filter(profile=1).drop("variable", "profile")
+    ax = rt.plot.profiles(curves, {"gain": difference})
+    assert points(ax)[:4] == [[[1, k], [2, k + 1]] for k in (0, 2, 4, 6)]
+    assert drawn_text(ax)[-6:] == ["F, 0", "F, 1", "M, 0", "M, 1", "gain, F", "gain, M"]
+    assert ax.get_legend().get_title().get_text() == "sex, dose"
+
+    ax = rt.plot.partial_dependence(curves)
+    assert points(ax) == [[[0, 1], [1, 3]], [[0, 5], [1, 7]]]
+    ax = rt.plot.partial_dependence(curves.cast({"profile": pl.String}))
+    assert [np.round(line).tolist() for line in points(ax)] == [[[0, 1], [1, 3]], [[0, 5], [1, 7]]]
+    assert drawn_text(ax)[:2] + drawn_text(ax)[-2:] == ["0", "1", "F", "M"]

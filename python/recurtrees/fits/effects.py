@@ -23,7 +23,7 @@ from recurtrees.fits.profiles import Profile, ProfileLike, Value, as_profile
 MAX_PROFILES = 1000
 MAX_GROUPS = 100
 DEFAULT_VALUES = 10
-_COLUMNS = ("variable", "profile", "time", "mean", "lower", "upper", "chain", "draw", "value")
+COLUMNS = ("variable", "profile", "time", "mean", "lower", "upper", "chain", "draw", "value")
 
 
 class CohortMean(NamedTuple):
@@ -269,7 +269,7 @@ def _groups(data: EventData, by: str | None, curves: int) -> list[tuple[pl.DataF
     if by is None:
         return [(pl.DataFrame(), data)]
     labels, places = subject_groups(data, by, "by")
-    if by in _COLUMNS:
+    if by in COLUMNS:
         raise DataError(f"`by` cannot be {by!r}, which names a column of the result. Rename it.")
     if len(labels) > MAX_GROUPS or len(labels) * curves > MAX_PROFILES:
         raise DataError(

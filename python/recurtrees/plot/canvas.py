@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 GUIDE: dict[str, Any] = {"color": "0.45", "linestyle": ":", "linewidth": 1}
+# matplotlib's colours repeat after ten.
+MAX_COLOURS = 10
 
 
 def new_figure(width: float = 6.4, height: float = 4.4) -> "Figure":
@@ -45,3 +47,8 @@ def result_of(source: str, frame: object, columns: Sequence[str]) -> pl.DataFram
             f"It got {result.height:,} rows of {', '.join(result.columns)}."
         )
     return result
+
+
+def refuse_more_than(most: int, count: int, things: str) -> None:
+    if count > most:
+        raise DataError(f"This plot can show {most} {things}, not {count:,}. Filter the result.")

@@ -6,16 +6,24 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from recurtrees._base.errors import DataError
-from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
+from recurtrees.fits import effects
+from recurtrees.plot.canvas import (
+    GUIDE,
+    MAX_COLOURS,
+    labelled,
+    literal,
+    refuse_more_than,
+    result_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.lines import Line2D
 
 MAX_CURVES = 1000
-# matplotlib's colours repeat after ten, and so many bands would hide each other.
-MAX_NAMED_CURVES = 10
 MAX_RISK_TIMES = 20
+# The share of the space between two levels over which their groups spread.
+GROUPS_WIDTH = 0.5
 
 
 def cumulative_intensity(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
@@ -44,15 +52,19 @@ def profiles(
     curves = result_of("partial_dependence", curves, ["profile", "time", "mean"])
     if not isinstance(differences, Mapping | None):
         raise DataError('Name each difference, as in `{"high - low": difference}`.')
-    groups = _groups(curves, ["profile"])
+    by = _by(curves)
+    groups = _groups(curves, [*by, "profile"])
     ax = labelled(ax, "Time", "Mean events per subject")
     lines = _draw_groups(ax, groups)
     for name, difference in (differences or {}).items():
         difference = result_of("cumulative_difference", difference, ["time", "mean"])
-        lines.append((literal(name), _draw(ax, difference, linestyle="--")))
+        for group, curve in _groups(difference, _by(difference)):
+            label = f"{literal(name)}, {group}" if group else literal(name)
+            lines.append((label, _draw(ax, curve, linestyle="--")))
     if differences:
         ax.axhline(0, **GUIDE)
-    _legend(ax, lines, literal(curves["variable"][0]) if "variable" in curves else None)
+    title = [*by, curves["variable"][0]] if "variable" in curves else by
+    _legend(ax, lines, ", ".join(map(literal, title)) or None)
     return ax
 
 
@@ -66,16 +78,38 @@ def partial_dependence(curves: pl.DataFrame, *, ax: "Axes | None" = None) -> "Ax
     last = curves.filter(pl.col("time") == pl.col("time").max())
     name = literal(last["variable"][0]) if "variable" in last else "Profile"
     ax = labelled(ax, name, f"Cohort mean at time {last['time'][0]:g}")
+    by = _by(last)
+    groups = _groups(last, by)
+    refuse_more_than(MAX_COLOURS, len(groups), "groups")
     if last["profile"].dtype.is_numeric() and not last["profile"].has_nulls():
-        _draw(ax, last, x="profile", marker="o")
-        return ax
-    places = range(last.height)
-    (points,) = ax.plot(places, last["mean"], "o")
-    if "lower" in last:
-        ax.vlines(places, last["lower"], last["upper"], color=points.get_color())
-    ax.set_xticks(places, [literal(value) for value in last["profile"]])
-    ax.set_xlim(-0.5, last.height - 0.5)
+        lines = [(group, _draw(ax, rows, x="profile", marker="o")) for group, rows in groups]
+    else:
+        lines = _draw_by_level(ax, groups, last["profile"].unique(maintain_order=True).to_list())
+    if by:
+        _legend(ax, lines, literal(by[0]))
     return ax
+
+
+def _draw_by_level(
+    ax: "Axes", groups: list[tuple[str, pl.DataFrame]], levels: list[object]
+) -> list[tuple[str, "Line2D"]]:
+    """A point and its interval for each level, with the groups side by side."""
+    lines = []
+    for index, (group, rows) in enumerate(groups):
+        shift = GROUPS_WIDTH * ((index + 0.5) / len(groups) - 0.5)
+        places = [levels.index(level) + shift for level in rows["profile"]]
+        (points,) = ax.plot(places, rows["mean"], "o")
+        if "lower" in rows:
+            ax.vlines(places, rows["lower"], rows["upper"], color=points.get_color())
+        lines.append((group, points))
+    ax.set_xticks(range(len(levels)), [literal(level) for level in levels])
+    ax.set_xlim(-0.5, len(levels) - 0.5)
+    return lines
+
+
+def _by(result: pl.DataFrame) -> list[str]:
+    """The column that an effect's `by` added, which comes first."""
+    return [name for name in result.columns[:1] if name not in effects.COLUMNS]
 
 
 def relative_intensity(ratios: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
@@ -108,9 +142,9 @@ def mcf(
     if at_risk is not None:
         at_risk = result_of("mcf", at_risk, [*by, "time", "at_risk"])
         table = _groups(at_risk, by)
-        if len(table) > MAX_NAMED_CURVES or max(x.height for _, x in table) > MAX_RISK_TIMES:
+        if len(table) > MAX_COLOURS or max(x.height for _, x in table) > MAX_RISK_TIMES:
             raise DataError(
-                f"`at_risk` takes up to {MAX_NAMED_CURVES} groups at {MAX_RISK_TIMES} times. "
+                f"`at_risk` takes up to {MAX_COLOURS} groups at {MAX_RISK_TIMES} times. "
                 "Make it with `rt.mcf(data, by, times=...)`."
             )
         curves = _up_to(curves, at_risk, by)
@@ -183,7 +217,7 @@ def _draw_groups(
     ax: "Axes", groups: list[tuple[str, pl.DataFrame]], **style: Any
 ) -> list[tuple[str, "Line2D"]]:
     """The lines that a legend should name."""
-    if len(groups) <= MAX_NAMED_CURVES:
+    if len(groups) <= MAX_COLOURS:
         return [(name, _draw(ax, curve, **style)) for name, curve in groups]
     for _, curve in groups:
         _draw(ax, curve.select("time", "mean"), color="C0", alpha=0.4, linewidth=0.8, **style)

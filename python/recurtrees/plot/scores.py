@@ -7,8 +7,14 @@ import polars as pl
 from recurtrees._base.arguments import whole_number
 from recurtrees._base.errors import DataError
 from recurtrees.forest.model import ForestFit
-from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
-from recurtrees.plot.validation import MAX_COLOURS, refuse_more_than
+from recurtrees.plot.canvas import (
+    GUIDE,
+    MAX_COLOURS,
+    labelled,
+    literal,
+    refuse_more_than,
+    result_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

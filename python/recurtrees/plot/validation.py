@@ -8,13 +8,19 @@ import polars as pl
 
 from recurtrees._base.arguments import one_of
 from recurtrees._base.errors import DataError
-from recurtrees.plot.canvas import GUIDE, labelled, literal, result_of
+from recurtrees.plot.canvas import (
+    GUIDE,
+    MAX_COLOURS,
+    labelled,
+    literal,
+    refuse_more_than,
+    result_of,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# matplotlib's colours repeat after ten.
-MAX_COLOURS, MAX_ROWS = 10, 60
+MAX_ROWS = 60
 SCORES = {
     "auc": "AUC",
     "concordance": "Concordance",
@@ -120,8 +126,3 @@ def _dots(
     ax.set_yticks(rows, labels, fontsize=min(10, 260 / table.height))
     ax.set_ylim(table.height - 0.4, -0.6)
     return ax
-
-
-def refuse_more_than(most: int, count: int, things: str) -> None:
-    if count > most:
-        raise DataError(f"This plot can show {most} {things}, not {count:,}. Filter the result.")
