@@ -70,3 +70,12 @@ def test_a_shard_whose_subjects_have_all_left_adds_no_rows(job):
     assert rows["id"].equals(present)
     with pytest.raises(rt.DataError, match="Leave `at` out"):
         rt.ehr.forecast_shards(fit, shards[:1], reader, 30, at=1500)
+
+
+def test_a_shard_without_a_listed_subject_or_a_discharge_adds_no_rows(job):
+    fit, reader, data = job
+    discharged = fit.forecast(data, 30, at="discharge").select("id", "at")
+    shards = [set(range(1, 91)) - set(discharged["id"]), discharged["id"].unique()]
+    for at in ("discharge", discharged):
+        rows = rt.ehr.forecast_shards(fit, shards, reader, 30, at=at).collect()
+        assert_frame_equal(rows.select("id", "at"), discharged)

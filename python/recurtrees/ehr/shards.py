@@ -3,33 +3,29 @@
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from datetime import date
-from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import Times
 from recurtrees._base.errors import DataError, about
 from recurtrees._runtime.distribute import map_tasks
 from recurtrees._runtime.execution import Execution
-from recurtrees._tables.clock import names_a_column
 from recurtrees._tables.frames import examples
 from recurtrees.data.event_data import At, EventData
-from recurtrees.data.history import history_at
 from recurtrees.data.read.coerce import forecast_data
 from recurtrees.ehr.extract import Extract
 from recurtrees.fits.fit import Fit
+from recurtrees.fits.forecasts import Horizons
+from recurtrees.fits.starts import NoStartsError, read_starts
 
 
 def forecast_shards(
     fit: Fit,
     shards: Iterable[Any],
     read: Callable[[Any], Any],
-    horizon: Times | None = None,
+    horizon: Horizons = None,
     at: At = None,
     *,
     into: str | PathLike[str] | None = None,
@@ -74,7 +70,7 @@ def forecast_shards(
     ]
     if not frames:
         raise DataError(
-            f"No subject of any shard is alive and under observation at {at}. "
+            "No subject of any shard is alive and under observation at `at`. "
             "Leave `at` out to start from each exit."
         )
     _refuse_shared_subjects(frames)
@@ -92,7 +88,7 @@ class _Scoring:
         number, shard = numbered
         with about(f"Shard {shard if isinstance(shard, str | PathLike) else number}"):
             data = self._cohort(shard)
-            if _have_all_left(data, self.arguments["at"]):
+            if not _has_starts(data, self.arguments["at"]):
                 return None
             rows: pl.DataFrame = self.fit.forecast(data, progress=False, **self.arguments)
         if self.folder is None:
@@ -113,13 +109,13 @@ class _Scoring:
                 )
 
 
-def _have_all_left(data: EventData, at: At) -> bool:
-    """At one time for all. That is an error for a whole cohort, but a shard may hold old cases."""
-    if not isinstance(at, date | Real | str) or names_a_column(at):
+def _has_starts(data: EventData, at: At) -> bool:
+    """To have none is an error for a whole cohort, but a shard may hold only old cases."""
+    try:
+        read_starts(forecast_data(data), at)
+    except NoStartsError:
         return False
-    everyone = forecast_data(data)
-    times = everyone.times_of(at)
-    return not history_at(everyone, np.arange(len(times)), times).observed.any()
+    return True
 
 
 def _empty_folder(folder: Path) -> Path:

@@ -19,6 +19,10 @@ from recurtrees.data.lookup import calendar_times, given_times
 DISCHARGE = "discharge"
 
 
+class NoStartsError(DataError):
+    """`at` is well formed, but nobody in this data can be forecast from it."""
+
+
 @dataclass(frozen=True, eq=False)
 class Starts:
     """Distinct pairs of a subject and a time, sorted by both."""
@@ -86,7 +90,7 @@ def read_starts(data: EventData, at: At) -> Starts:
         everyone = np.arange(data.subjects.height)
         first = Starts(data, everyone, data.subjects["entry"].to_numpy()).keys["at"].min()
         last = Starts(data, everyone, data.subjects["exit"].to_numpy()).keys["at"].max()
-        raise DataError(
+        raise NoStartsError(
             "No subject is alive and under observation at `at`. "
             f"Follow-up runs from {first!s} to {last!s}; leave `at` out to start from each exit."
         )
@@ -103,7 +107,7 @@ def _discharges(data: EventData) -> Starts:
     history = history_at(data, subject, time)
     left = history.observed & np.isnan(history.in_stay_for)
     if not left.any():
-        raise DataError(
+        raise NoStartsError(
             'Nobody in the data has been discharged alive, so `at="discharge"` gives no start. '
             "Leave `at` out to start from each exit."
         )
