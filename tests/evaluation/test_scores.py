@@ -182,6 +182,8 @@ def test_calibrated_level_holds_the_asked_share_of_out_of_fold_means():
     data = rt.from_intervals(rows, covariates=["x"])
     assert rt.calibrate_level(Shifted, data) == pytest.approx(0.475)
     assert rt.calibrate_level(Shifted, data, coverage=0.5) == pytest.approx(0.25)
+    with pytest.raises(rt.DataError, match="`coverage`"):
+        rt.calibrate_level(Shifted, data, coverage=95)
     with pytest.raises(rt.DataError, match="posterior draws"):
         rt.calibrate_level(rt.fit_cox, rt.datasets.bladder())
 

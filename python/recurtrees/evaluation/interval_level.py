@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import Times, checked_level
+from recurtrees._base.arguments import Times, number_between
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError, warn
 from recurtrees._runtime.execution import Execution
@@ -41,7 +41,7 @@ def calibrate_level(
     comparison, but not for the fits. `fitter`, `data`, `folds`, `seed`, `executor`, `threads` and
     `progress` are as in `cross_validate`, with folds of subjects.
     """
-    coverage = checked_level(coverage)
+    coverage = number_between("coverage", coverage, 0, 1)
     split = subject_folds(fitter, data, folds, seed)
     times, count = scored_times(data, times), data.subjects.height
     sample = np.random.default_rng([seed, 1]).choice(count, min(count, MAX_SUBJECTS), replace=False)
