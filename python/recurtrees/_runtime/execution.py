@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
@@ -51,9 +51,17 @@ class Execution:
         """For the work that is sent to the executor, if there is one."""
         return self if self.executor is None else Execution(self.threads)
 
-    def job(self, steps: int = 0, label: str = "") -> AbstractContextManager[Job]:
-        """Only a job with a label shows its progress."""
-        return job(self.threads, self.progress and bool(label), steps, label)
+    @contextmanager
+    def job(self, steps: int = 0, label: str = "") -> Iterator[Job]:
+        """Only a job with a label shows its progress, once it has run for a second."""
+        if not (self.progress and label and _is_watched()):
+            yield Job(self.thread_count, lambda _: None)
+            return
+        from tqdm import tqdm
+
+        layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
+        with tqdm(total=steps, desc=label, delay=1, leave=False, bar_format=layout) as bar:
+            yield Job(self.thread_count, bar.update)
 
 
 def thread_count(threads: int | None) -> int:
@@ -61,21 +69,6 @@ def thread_count(threads: int | None) -> int:
     if threads is None:
         return pl.thread_pool_size()
     return whole_number("threads", threads, 1, MAX_THREADS)
-
-
-@contextmanager
-def job(
-    threads: int | None, progress: bool = False, steps: int = 0, label: str = ""
-) -> Iterator[Job]:
-    """A job whose bar appears once it has run for a second."""
-    if not (progress and _is_watched()):
-        yield Job(thread_count(threads), lambda _: None)
-        return
-    from tqdm import tqdm
-
-    layout = "{desc} {percentage:3.0f}%|{bar}| {elapsed}, {remaining} left"
-    with tqdm(total=steps, desc=label, delay=1, leave=False, bar_format=layout) as bar:
-        yield Job(thread_count(threads), bar.update)
 
 
 def _is_watched() -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from recurtrees._base.arrays import Indices
-from recurtrees._runtime.execution import job
+from recurtrees._runtime.execution import Execution
 from recurtrees.bart.imputer import Imputer
 from recurtrees.bart.layout import HISTORY, CohortArrays, Layout, cohort_arrays
 from recurtrees.bart.settings import Settings
@@ -58,7 +58,7 @@ class Posterior:
         if self.imputer is None:
             cohorts = [cohort_arrays(self.variables, data, threads)]
         else:
-            with job(threads) as running:
+            with Execution(threads).job() as running:
                 cohorts = self.imputer.completions(
                     self.variables, data, running, self.settings.seed
                 )

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from recurtrees import _native
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import job
+from recurtrees._runtime.execution import Execution
 
 
 def rate_concordance(
@@ -23,7 +23,7 @@ def rate_concordance(
     observed, scores = _finite("observed_rates", observed_rates), _finite("predicted", predicted)
     if len(observed) != len(scores):
         raise DataError(f"There are {len(observed):,} rates but {len(scores):,} predictions.")
-    with job(threads) as running:
+    with Execution(threads).job() as running:
         return _native.concordance(observed, scores, 0.5 if credit_ties else 0.0, running)
 
 

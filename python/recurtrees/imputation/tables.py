@@ -12,7 +12,7 @@ from recurtrees._base.arguments import checked_seed, whole_number
 from recurtrees._base.errors import DataError
 from recurtrees._base.limits import MAX_COVARIATES, require_at_most
 from recurtrees._runtime import memory
-from recurtrees._runtime.execution import job, thread_count
+from recurtrees._runtime.execution import Execution
 from recurtrees._tables.clock import holds_dates
 from recurtrees._tables.frames import Frame, is_empty_row, require_columns, unsplit_hint
 from recurtrees._tables.ids import is_id_name
@@ -64,7 +64,7 @@ def impute(
         threads: By default all.
         progress: Shows a bar for long calls.
     """
-    table = as_frame(frame)
+    table, execution = as_frame(frame), Execution(threads, progress)
     if any(map(is_id_name, table.columns)):
         # Without ids, a row of nulls may be a subject of whom nothing is known.
         table = table.filter(~is_empty_row(table.schema))
@@ -83,12 +83,12 @@ def impute(
     imputer = Imputer(find_targets(variables, data), trees)
     per_chain = table.height * len(imputer.targets) * (len(names) + 12 * len(imputer.targets) + 60)
     memory.require(
-        (1 + min(imputations, thread_count(threads))) * per_chain
+        (1 + min(imputations, execution.thread_count)) * per_chain
         + 12 * imputations * table.height * len(imputer.targets),
         f"Imputing {len(imputer.targets)} columns of {table.height:,} rows",
         "Use fewer `columns`, `imputations` or `threads`.",
     )
-    with job(threads, progress, imputations * sweeps, "Imputing") as running:
+    with execution.job(imputations * sweeps, "Imputing") as running:
         cohort = imputer.cohort(variables, data)
         chains = _native.impute_table(running, cohort, run)
 
