@@ -18,6 +18,7 @@ from typing import Any, TypeVar
 from recurtrees._base.errors import DataError, warn
 from recurtrees._runtime.courier import POLL_SECONDS, Courier, Work
 from recurtrees._runtime.dask_courier import DaskCourier, DaskExecutorCourier, is_from_dask
+from recurtrees._runtime.execution import ExecutorLike
 from recurtrees._runtime.file_courier import FileCourier
 from recurtrees._runtime.worker_warnings import Raised, noting_warnings, this_process
 
@@ -31,7 +32,7 @@ _courier: ContextVar[Courier] = ContextVar("courier")
 
 
 def map_tasks(
-    executor: Executor | None,
+    executor: ExecutorLike | None,
     function: Callable[[Shared, Task], Result],
     shared: Shared,
     tasks: Iterable[Task],
@@ -57,7 +58,7 @@ def map_tasks(
 
 
 @contextmanager
-def keeping(executor: Executor | None, shared: object) -> Iterator[None]:
+def keeping(executor: ExecutorLike | None, shared: object) -> Iterator[None]:
     """Keep `shared` on the workers for every `map_tasks` call with it inside the block."""
     outer = _courier.get(None)
     if outer is not None and outer.executor is executor and outer.shared is shared:
@@ -78,7 +79,7 @@ def _apply(
         return function(shared, task), raised
 
 
-def _courier_for(executor: Executor | None, shared: object) -> Courier:
+def _courier_for(executor: ExecutorLike | None, shared: object) -> Courier:
     if executor is None or isinstance(executor, ThreadPoolExecutor):
         return Courier(executor, shared)
     if is_from_dask(executor, "client.Client"):

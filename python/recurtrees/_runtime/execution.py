@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 import polars as pl
 
@@ -17,6 +17,17 @@ Result = TypeVar("Result")
 MAX_THREADS = 1024
 # Shorter columns spend longer in the interpreter, which threads cannot share, than outside it.
 THREADED_ROWS = 30_000
+
+
+class DaskClient(Protocol):
+    """Stands for `distributed.Client`, so that type checkers do not need that package."""
+
+    def submit(self, func: Any, /, *args: Any) -> Any: ...
+
+    def scatter(self, data: Any, /) -> Any: ...
+
+
+ExecutorLike: TypeAlias = Executor | DaskClient
 
 
 class Job(NamedTuple):
@@ -31,8 +42,7 @@ class Execution:
     threads: int | None = None
     """None is as many as the machine that does the work has."""
     progress: bool = False
-    executor: Executor | None = None
-    """Or a Dask `Client`."""
+    executor: ExecutorLike | None = None
 
     def __post_init__(self) -> None:
         thread_count(self.threads)

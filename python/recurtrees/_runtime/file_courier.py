@@ -6,7 +6,7 @@ import pickle
 import tempfile
 import threading
 import time
-from concurrent.futures import Executor, Future
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +15,7 @@ import polars as pl
 
 from recurtrees._base.errors import DataError
 from recurtrees._runtime.courier import POLL_SECONDS, Courier, Work
+from recurtrees._runtime.execution import ExecutorLike
 
 
 class FileCourier(Courier):
@@ -23,7 +24,7 @@ class FileCourier(Courier):
     Workers that cannot see the file get the data with each task.
     """
 
-    def __init__(self, executor: Executor, shared: object) -> None:
+    def __init__(self, executor: ExecutorLike, shared: object) -> None:
         super().__init__(executor, shared)
         self.folder = tempfile.TemporaryDirectory(prefix="recurtrees-")
         self.path = os.path.join(self.folder.name, "shared")

@@ -1,7 +1,6 @@
 """A fitted Cox model."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from recurtrees._base.arguments import Times, one_of, sorted_times
 from recurtrees._base.arrays import Floats, Indices, subject_offsets
 from recurtrees._base.errors import DataError, warn
 from recurtrees._base.sorted_keys import run_starts
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._stats.normal import log_interval
 from recurtrees._tables.frames import require_columns
 from recurtrees.cox.counts import CountModel
@@ -168,7 +167,7 @@ class CoxFit(RegressionFit):
         at: At = None,
         *,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, at, horizon, mean, p_event, p_death, stay_time: for each subject of `data`, the

@@ -1,7 +1,6 @@
 """Forecasts for an extract that is too large to hold, one shard of subjects at a time."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,7 @@ import polars as pl
 
 from recurtrees._base.errors import DataError, about
 from recurtrees._runtime.distribute import map_tasks
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._tables.frames import examples
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import forecast_data
@@ -30,7 +29,7 @@ def forecast_shards(
     *,
     into: str | PathLike[str] | None = None,
     threads: int | None = None,
-    executor: Executor | None = None,
+    executor: ExecutorLike | None = None,
     progress: bool = True,
     **settings: Any,
 ) -> pl.LazyFrame:

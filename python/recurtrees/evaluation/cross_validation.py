@@ -1,7 +1,6 @@
 """`cross_validate`."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from datetime import date
 from functools import partial
 from typing import Any
@@ -10,7 +9,7 @@ import polars as pl
 
 from recurtrees._base.arguments import Times, one_of
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
 from recurtrees.evaluation.folds import Fitter, Folds, period_folds, subject_folds
@@ -31,7 +30,7 @@ def cross_validate(
     level: float | None = None,
     resamples: int = RESAMPLES,
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: ExecutorLike | None = None,
     threads: int | None = None,
     progress: bool = True,
 ) -> pl.DataFrame:

@@ -1,6 +1,5 @@
 """`calibrate_level`."""
 
-from concurrent.futures import Executor
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -11,7 +10,7 @@ import polars as pl
 from recurtrees._base.arguments import Times, number_between
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError, warn
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees.data.event_data import EventData
 from recurtrees.evaluation.folds import Fitter, subject_folds
 from recurtrees.evaluation.predictions import Predictor
@@ -30,7 +29,7 @@ def calibrate_level(
     coverage: float = 0.95,
     times: Times | None = None,
     seed: int = 0,
-    executor: Executor | None = None,
+    executor: ExecutorLike | None = None,
     threads: int | None = None,
     progress: bool = True,
 ) -> float:

@@ -1,7 +1,6 @@
 """Growing a forest, here or on an executor."""
 
 import math
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +11,7 @@ from recurtrees._base.arguments import checked_seed, whole_number
 from recurtrees._base.arrays import Bins, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
-from recurtrees._runtime.execution import Execution, Job
+from recurtrees._runtime.execution import Execution, ExecutorLike, Job
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.coerce import training_data
@@ -56,7 +55,7 @@ def fit_forest(
     forecast_trees: int | None = None,
     seed: int = 0,
     threads: int | None = None,
-    executor: Executor | None = None,
+    executor: ExecutorLike | None = None,
     progress: bool = True,
 ) -> ForestFit:
     """Grow a forest of mean cumulative functions on bootstrap samples of the subjects.

@@ -1,6 +1,5 @@
 """A fitted forest."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,7 +12,7 @@ from recurtrees._base.arguments import Times, checked_seed, sorted_times
 from recurtrees._base.arrays import Bins, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._tables.frames import require_columns
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import At, EventData
@@ -105,7 +104,7 @@ class ForestFit(Fit, Effects):
         times: Times,
         *,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time, mean: expected events from time zero to each of `times`, given the covariates
@@ -131,7 +130,7 @@ class ForestFit(Fit, Effects):
         at: At = None,
         *,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, at, horizon, mean, p_event, p_death, stay_time: the expected events in each `horizon`
@@ -161,7 +160,7 @@ class ForestFit(Fit, Effects):
         times: Times | None = None,
         *,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time, mean: the event rate summed over each subject's time at risk in `data`, with

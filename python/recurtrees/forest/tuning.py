@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Iterable
-from concurrent.futures import Executor
 from itertools import islice
 
 import polars as pl
 
 from recurtrees._base.errors import DataError
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees.data.event_data import EventData
 from recurtrees.forest.growth import CUTS, prepare
 
@@ -25,7 +24,7 @@ def tune_forest(
     cuts: int = CUTS,
     seed: int = 0,
     threads: int | None = None,
-    executor: Executor | None = None,
+    executor: ExecutorLike | None = None,
     progress: bool = True,
 ) -> pl.DataFrame:
     """mtry, min_subjects, error: the out-of-bag error in `data` of every combination, best first.
