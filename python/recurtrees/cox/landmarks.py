@@ -95,7 +95,7 @@ class LandmarkModel:
 
 
 @dataclass(frozen=True, eq=False)
-class Forecaster:
+class LandmarkForecaster:
     windows: Windows
     stays: StayLengths
     tick: float
@@ -117,7 +117,7 @@ class Forecaster:
 
 def learn_forecaster(
     data: EventData, terms: Terms, strata: Strata, ridge: float, execution: Execution
-) -> Forecaster:
+) -> LandmarkForecaster:
     windows, stays = Windows.of(data), StayLengths.after_events(data)
     tick = 0.0
     if is_on_grid(Rows.plain(data.spells.with_columns(pattern="subject"))):
@@ -137,7 +137,7 @@ def learn_forecaster(
     ]
     learner = _Learner(known, strata.size, windows, overlap, max(ridge, RIDGE), execution)
     models = [learner.fit(rows, once=index > 0) for index, rows in enumerate(outcomes)]
-    return Forecaster(windows, stays, tick, *models)
+    return LandmarkForecaster(windows, stays, tick, *models)
 
 
 def _landmarks(data: EventData, windows: Windows) -> tuple[Positions, Floats]:

@@ -20,7 +20,7 @@ from recurtrees.cox.deferred import Deferred
 from recurtrees.cox.estimate import Estimate
 from recurtrees.cox.formulation import MODELS, Formulation, Rows, time_at_risk
 from recurtrees.cox.held import held_outlook
-from recurtrees.cox.landmarks import Forecaster
+from recurtrees.cox.landmarks import LandmarkForecaster
 from recurtrees.cox.outcomes import OUTCOMES, with_outcome
 from recurtrees.cox.problem import Problem
 from recurtrees.cox.process import Process
@@ -68,7 +68,7 @@ class CoxFit(RegressionFit):
     dropped_events: int
     strata: Strata = field(default_factory=Strata)
     outcome: str = "events"
-    forecaster: Deferred[Forecaster] | None = None
+    forecaster: Deferred[LandmarkForecaster] | None = None
     training: TrainingSummary = field(default_factory=TrainingSummary, kw_only=True)
 
     @property

@@ -3,7 +3,7 @@
 from recurtrees.cox.deferred import DeferredCodec
 from recurtrees.cox.estimate import Estimate, Hazard
 from recurtrees.cox.formulation import Formulation
-from recurtrees.cox.landmarks import Forecaster, LandmarkModel
+from recurtrees.cox.landmarks import LandmarkForecaster, LandmarkModel
 from recurtrees.cox.model import CoxFit
 from recurtrees.cox.process import Process
 from recurtrees.cox.smoothing import Piecewise
@@ -27,7 +27,7 @@ LANDMARK_MODEL = Schema(
     baseline=Schema(Piecewise, "first end start level rate"),
 )
 FORECASTER = Schema(
-    Forecaster,
+    LandmarkForecaster,
     "tick",
     windows=WINDOWS,
     stays=STAY_LENGTHS,

@@ -109,8 +109,8 @@ class EventData(Cohort):
             icd: 9 or 10 if codes such as 4280 or I509 are ICD diagnoses, or False if none is.
             prefix: Begins each name, to keep apart the features of several tables.
         """
-        columns = features.Columns(time, code, value, id)
-        options = features.Options(recent, min_subjects, max_codes, icd, prefix)
+        columns = features.RecordColumns(time, code, value, id)
+        options = features.FeatureOptions(recent, min_subjects, max_codes, icd, prefix)
         return for_everyone(
             self, lambda data: features.with_features(data, records, columns, like, options)
         )

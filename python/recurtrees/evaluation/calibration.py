@@ -18,13 +18,13 @@ from recurtrees.data.event_data import At, EventData
 from recurtrees.data.groups import subject_groups
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.forecasts import ScoredForecast, asks_for_forecast
-from recurtrees.evaluation.observed import Chances, Counts
-from recurtrees.evaluation.predictions import Predictor
+from recurtrees.evaluation.observed import PredictedChances, PredictedCounts
+from recurtrees.evaluation.predictions import ScoredModel
 from recurtrees.fits.ranking import common_time
 
 MAX_GROUPS, MAX_SUBGROUPS, MAX_ROWS = 1000, 1000, 20_000
 
-Predictions: TypeAlias = Counts | Chances
+Predictions: TypeAlias = PredictedCounts | PredictedChances
 Row: TypeAlias = dict[str, float]
 
 
@@ -55,7 +55,7 @@ def calibration(
     rows_of = partial(_by_quantile, groups, checked_level(level))
     subgroups = _subgroups(data, by, min(MAX_SUBGROUPS, MAX_ROWS // groups))
     predictions = _predictions(
-        Predictor(fit, Execution(threads, progress)), data, time, horizon, at
+        ScoredModel(fit, Execution(threads, progress)), data, time, horizon, at
     )
     return _table(predictions, subgroups, rows_of)
 
@@ -84,7 +84,7 @@ def calibration_summary(
         _subgroups(data, by, MAX_SUBGROUPS),
     )
     predictions = _predictions(
-        Predictor(fit, Execution(threads, progress)), data, time, horizon, at
+        ScoredModel(fit, Execution(threads, progress)), data, time, horizon, at
     )
     return _table(predictions, subgroups, rows_of)
 
@@ -102,19 +102,19 @@ def _subgroups(data: EventData, by: str | None, most: int) -> tuple[pl.Series, P
 
 
 def _predictions(
-    predictor: Predictor, data: EventData, time: float | None, horizon: Length | None, at: At
+    model: ScoredModel, data: EventData, time: float | None, horizon: Length | None, at: At
 ) -> Predictions:
     if not asks_for_forecast(data, horizon, at):
         time = common_time(data) if time is None else number_between("time", time, 0)
         times = data.snapped(np.array([time]))
-        return Counts(predictor.means(data, times)[:, 0], data.without_source(), times[0])
+        return PredictedCounts(model.means(data, times)[:, 0], data.without_source(), times[0])
     if time is not None:
         raise DataError(
             "Pass `time` for expected counts from time zero, or `horizon` and `at` for a forecast. "
             "Data from `since` scores only forecasts."
         )
-    forecast = ScoredForecast.of(predictor, data, horizon, at)
-    return Chances(forecast.chances, forecast.outcomes)
+    forecast = ScoredForecast.of(model, data, horizon, at)
+    return PredictedChances(forecast.chances, forecast.outcomes)
 
 
 def _table(

@@ -13,7 +13,7 @@ from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
 from recurtrees.evaluation.folds import Fitter, Folds, period_folds, subject_folds
-from recurtrees.evaluation.forecasts import as_frame, scored_starts
+from recurtrees.evaluation.forecasts import as_at, scored_starts
 from recurtrees.evaluation.resampling import RESAMPLES, Bootstrap
 from recurtrees.evaluation.scores import RANKINGS, evaluate, scored_times
 
@@ -57,7 +57,7 @@ def cross_validate(
         times=None if times is None else scored_times(data, times),
         concordance=one_of("concordance", concordance, RANKINGS),
         horizon=None if horizon is None else data.length(horizon, "horizon"),
-        at=None if at is None else as_frame(scored_starts(data, at)),
+        at=None if at is None else as_at(scored_starts(data, at)),
         level=level,
         resamples=resamples,
         seed=seed,

@@ -15,7 +15,7 @@ from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.forecasts import ScoredForecast
-from recurtrees.evaluation.predictions import Predictor
+from recurtrees.evaluation.predictions import ScoredModel
 from recurtrees.evaluation.resampling import RESAMPLES, Bootstrap
 
 THRESHOLDS, MAX_THRESHOLDS = 50, 1000
@@ -49,7 +49,7 @@ def decision_curve(
     execution, data = Execution(threads, progress), require_event_data(data, later_period=True)
     bootstrap = Bootstrap(level, resamples, seed)
     given = None if thresholds is None else _checked(thresholds)
-    forecast = ScoredForecast.of(Predictor(fit, execution), data, horizon, at).complete()
+    forecast = ScoredForecast.of(ScoredModel(fit, execution), data, horizon, at).complete()
     cuts = _default_thresholds(forecast.chances) if given is None else given
     reached, odds = np.searchsorted(cuts, forecast.chances, "right"), cuts / (1 - cuts)
     happened, count = forecast.outcomes.happened, data.subjects.height

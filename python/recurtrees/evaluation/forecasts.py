@@ -12,7 +12,7 @@ from recurtrees._base.sorted_keys import Positions
 from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
 from recurtrees.evaluation.first_events import FirstEvents
-from recurtrees.evaluation.predictions import Predictor
+from recurtrees.evaluation.predictions import ScoredModel
 from recurtrees.fits.follow_up import FollowUp
 from recurtrees.fits.starts import Starts, read_starts
 
@@ -36,7 +36,7 @@ def scored_starts(data: EventData, at: At) -> Starts:
     return Starts(data, starts.subject[kept], starts.time[kept])
 
 
-def as_frame(starts: Starts) -> pl.DataFrame:
+def as_at(starts: Starts) -> pl.DataFrame:
     """An `at` that gives these starts again."""
     ids = starts.data.subjects["id"].gather(starts.subject)
     return pl.DataFrame({"id": ids, "time": starts.time})
@@ -49,9 +49,7 @@ class ScoredForecast:
     horizon: float
 
     @staticmethod
-    def of(
-        predictor: Predictor, data: EventData, horizon: Length | None, at: At
-    ) -> "ScoredForecast":
+    def of(model: ScoredModel, data: EventData, horizon: Length | None, at: At) -> "ScoredForecast":
         if "since" in data.subjects and horizon is None:
             raise DataError("Data from `since` scores forecasts, so give a `horizon`.")
         if horizon is None or (at is None and "since" not in data.subjects):
@@ -61,9 +59,9 @@ class ScoredForecast:
             )
         horizon, data = data.length(horizon, "horizon"), replace(data, with_entrants=None)
         starts = scored_starts(data, at)
-        asked = as_frame(starts)
+        asked = as_at(starts)
         whole = replace(data, subjects=data.subjects.drop("since", strict=False))
-        forecast = predictor.without_intervals("forecast", whole, horizon=horizon, at=asked)
+        forecast = model.without_intervals("forecast", whole, horizon=horizon, at=asked)
         chances = forecast.join(asked, "id", "semi", maintain_order="left")["p_event"].to_numpy()
         if len(chances) != len(starts) or not ((chances >= 0) & (chances <= 1)).all():
             raise DataError("`forecast` must give one `p_event` for each start, in order.")

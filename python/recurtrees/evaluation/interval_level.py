@@ -13,7 +13,7 @@ from recurtrees._base.errors import DataError, warn
 from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees.data.event_data import EventData
 from recurtrees.evaluation.folds import Fitter, subject_folds
-from recurtrees.evaluation.predictions import Predictor
+from recurtrees.evaluation.predictions import ScoredModel
 from recurtrees.evaluation.scores import scored_times
 
 # Enough to fix a 95% share within about half a point.
@@ -45,7 +45,7 @@ def calibrate_level(
     times, count = scored_times(data, times), data.subjects.height
     sample = np.random.default_rng([seed, 1]).choice(count, min(count, MAX_SUBJECTS), replace=False)
     compared = data.take(np.sort(sample))
-    in_sample = Predictor(fitter(data), Execution(threads))
+    in_sample = ScoredModel(fitter(data), Execution(threads))
     method = getattr(in_sample.fit, "cumulative_intensity", None)
     if method is None or "draws" not in signature(method).parameters:
         raise DataError("`calibrate_level` needs a model with posterior draws, such as `fit_bart`.")
@@ -81,7 +81,7 @@ def _held_out_means(
     rows = held_out.subjects["id"].is_in(ids.implode()).arg_true().to_numpy()
     if not len(rows):
         return None
-    curves = Predictor(fit, Execution(threads)).call(
+    curves = ScoredModel(fit, Execution(threads)).call(
         "cumulative_intensity", held_out.take(rows), times
     )
     return pl.DataFrame(curves.select("id", "time", "mean"))

@@ -13,11 +13,11 @@ from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
 from recurtrees.evaluation.first_events import FirstEvents
 from recurtrees.evaluation.slope import calibration_slope
-from recurtrees.evaluation.squared_error import cohort_of
+from recurtrees.evaluation.squared_error import CensoringWeights
 from recurtrees.mean_function.curves import mean_curves
 
 
-class Estimate(NamedTuple):
+class Observed(NamedTuple):
     """NaN for a group that was not followed for long enough."""
 
     observed: float = math.nan
@@ -26,13 +26,13 @@ class Estimate(NamedTuple):
     upper: float = math.nan
 
     @staticmethod
-    def on_log_scale(observed: float, se: float, level: float) -> "Estimate":
+    def on_log_scale(observed: float, se: float, level: float) -> "Observed":
         factor = math.exp(critical_value(level) * se / observed)
-        return Estimate(observed, se, observed / factor, observed * factor)
+        return Observed(observed, se, observed / factor, observed * factor)
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
+class PredictedCounts:
     """Each subject's expected events by a time."""
 
     predicted: Floats
@@ -43,32 +43,36 @@ class Counts:
     def subject(self) -> Positions:
         return np.arange(len(self.predicted))
 
-    def take(self, rows: Positions) -> "Counts":
-        return Counts(self.predicted[rows], replace(self.data, covariates={}).take(rows), self.time)
+    def take(self, rows: Positions) -> "PredictedCounts":
+        return PredictedCounts(
+            self.predicted[rows], replace(self.data, covariates={}).take(rows), self.time
+        )
 
     def sizes(self) -> dict[str, int]:
         return {"subjects": len(self.predicted)}
 
-    def estimate(self, level: float) -> Estimate:
+    def estimate(self, level: float) -> Observed:
         exits, died = self.data.times_of(None), self.data.subjects["death"].to_numpy()
         known = (exits >= self.time) | died
         if not known[exits == exits.max()].all():
-            return Estimate()
+            return Observed()
         curve = mean_curves(spell_arrays(self.data), threads=1)
         reached = curve.filter(curve["time"] <= self.time, curve["mean"] > 0)
         if reached.is_empty():
             # The exact Poisson limit, for those who were followed to the end.
-            return Estimate(0, 0, 0, -math.log((1 - level) / 2) / known.sum())
-        return Estimate.on_log_scale(reached["mean"][-1], reached["se"][-1], level)
+            return Observed(0, 0, 0, -math.log((1 - level) / 2) / known.sum())
+        return Observed.on_log_scale(reached["mean"][-1], reached["se"][-1], level)
 
     def slope(self) -> tuple[float, float]:
-        counts = cohort_of(self.data, 1).weighted_counts(self.data, np.array([self.time]))[:, 0]
+        counts = CensoringWeights(self.data, 1).weighted_counts(self.data, np.array([self.time]))[
+            :, 0
+        ]
         weights = np.ones(len(counts))
         return calibration_slope(self.predicted, counts, weights, self.subject, is_chance=False)
 
 
 @dataclass(frozen=True, eq=False)
-class Chances:
+class PredictedChances:
     """Each start's chance of an event within a horizon."""
 
     predicted: Floats
@@ -78,23 +82,23 @@ class Chances:
     def subject(self) -> Positions:
         return self.outcomes.subject
 
-    def take(self, rows: Positions) -> "Chances":
-        return Chances(self.predicted[rows], self.outcomes.take(rows))
+    def take(self, rows: Positions) -> "PredictedChances":
+        return PredictedChances(self.predicted[rows], self.outcomes.take(rows))
 
     def sizes(self) -> dict[str, int]:
         return {"subjects": self.outcomes.subjects, "starts": len(self.predicted)}
 
-    def estimate(self, level: float) -> Estimate:
+    def estimate(self, level: float) -> Observed:
         outcomes = self.outcomes
         if not outcomes.reach_horizon:
-            return Estimate()
+            return Observed()
         happened = outcomes.happened[outcomes.settled]
         if happened.any() and not happened.all():
-            estimate = Estimate.on_log_scale(*outcomes.incidence(), level)
+            estimate = Observed.on_log_scale(*outcomes.incidence(), level)
             return estimate._replace(upper=min(estimate.upper, 1))
         # The exact binomial limit, with one trial for each subject whose outcome is known.
         limit = ((1 - level) / 2) ** (1 / len(np.unique(self.subject[outcomes.settled])))
-        return Estimate(1, 0, limit, 1) if happened.any() else Estimate(0, 0, 0, 1 - limit)
+        return Observed(1, 0, limit, 1) if happened.any() else Observed(0, 0, 0, 1 - limit)
 
     def slope(self) -> tuple[float, float]:
         happened, weights = self.outcomes.happened.astype(np.float64), self.outcomes.weights()

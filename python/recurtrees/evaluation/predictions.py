@@ -20,7 +20,7 @@ SUBJECT_SAMPLES, LEAST_SAMPLES = 100_000, 32
 
 
 @dataclass(frozen=True)
-class Predictor:
+class ScoredModel:
     """Anything with `predict(data, times)` that gives `mean` by subject, then time."""
 
     fit: Any

@@ -14,7 +14,7 @@ from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.counts import ScoredCounts
 from recurtrees.evaluation.forecasts import ScoredForecast, asks_for_forecast
-from recurtrees.evaluation.predictions import Predictor
+from recurtrees.evaluation.predictions import ScoredModel
 from recurtrees.evaluation.resampling import RESAMPLES, Bootstrap
 from recurtrees.evaluation.squared_error import default_times
 
@@ -52,7 +52,7 @@ def evaluate(
     the model's calls.
     """
     execution, data = Execution(threads, progress), require_event_data(data, later_period=True)
-    predictor, count = Predictor(fit, execution), data.subjects.height
+    model, count = ScoredModel(fit, execution), data.subjects.height
     bootstrap = None if level is None else Bootstrap(level, resamples, seed)
     own_exit = one_of("concordance", concordance, RANKINGS) == "own_exit"
     training = None if training is None else require_event_data(training)
@@ -64,13 +64,13 @@ def evaluate(
     scored: list[ScoredCounts | ScoredForecast] = []
     forecast_sizes = {}
     if asks_for_forecast(data, horizon, at):
-        forecast = ScoredForecast.of(predictor, data, horizon, at).complete()
+        forecast = ScoredForecast.of(model, data, horizon, at).complete()
         scored.append(forecast)
         outcomes = forecast.outcomes
         forecast_sizes = {"starts": len(outcomes.wait), "forecast_subjects": outcomes.subjects}
     # A time-varying forest can forecast, but not predict from entry.
     if not (scored and ("since" in data.subjects or getattr(fit, "time_varying", False))):
-        scored.insert(0, ScoredCounts.of(predictor, data, times, own_exit, training))
+        scored.insert(0, ScoredCounts.of(model, data, times, own_exit, training))
 
     def scores(copies: Floats) -> dict[str, float]:
         return {name: value for part in scored for name, value in part.scores(copies).items()}

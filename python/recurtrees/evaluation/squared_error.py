@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arrays import Floats, SpellArrays
+from recurtrees._base.arrays import Floats
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
 from recurtrees.mean_function.curves import mean_curves
@@ -13,14 +13,14 @@ DEFAULT_TIMES = 20
 LAST_EXIT_QUANTILE = 0.9
 
 
-class Cohort:
+class CensoringWeights:
     """A cohort's covariate-free mean, and G(u): the chance of being observed at u, if alive."""
 
-    def __init__(self, spells: SpellArrays, threads: int | None) -> None:
-        curve = mean_curves(spells, threads=threads)
+    def __init__(self, data: EventData, threads: int | None) -> None:
+        curve = mean_curves(spell_arrays(data), threads=threads)
         self.time = curve["time"].to_numpy()
         self.mean = np.append(0.0, curve["mean"].to_numpy())
-        weights = len(spells.death) * pl.col("alive") / pl.col("at_risk")
+        weights = data.subjects.height * pl.col("alive") / pl.col("at_risk")
         self.weight = curve.select(weights).to_series().to_numpy()
 
     def mean_at(self, times: Floats) -> Floats:
@@ -38,10 +38,6 @@ class Cohort:
         weights = events["event"].to_numpy() * self.weight_at(stop)
         rises = np.bincount(cell, weights, part.subjects.height * width).reshape(-1, width)
         return rises[:, :-1].cumsum(axis=1, dtype=np.float64)
-
-
-def cohort_of(data: EventData, threads: int | None) -> Cohort:
-    return Cohort(spell_arrays(data), threads)
 
 
 def default_times(data: EventData) -> Floats:

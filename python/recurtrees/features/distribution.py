@@ -18,7 +18,7 @@ MISSING, OTHER, FIRST_BIN = 0, 1, 2
 
 
 @dataclass(frozen=True, eq=False)
-class Bins:
+class Binning:
     """Missing; then zero or a rare level; then the common levels, or the spans between cuts."""
 
     levels: tuple[str, ...] | None
@@ -26,20 +26,20 @@ class Bins:
     cuts: Floats
 
     @staticmethod
-    def of(values: pl.Series) -> "Bins":
+    def of(values: pl.Series) -> "Binning":
         if values.dtype == pl.Enum:
             counts = values.drop_nulls().cast(pl.String).alias("level").value_counts()
             common = counts.filter(pl.col("count") >= LEAST_SUBJECTS)
             common = common.sort("count", "level", descending=[True, False])
-            return Bins(tuple(common["level"].head(MOST_LEVELS)), np.empty(0))
+            return Binning(tuple(common["level"].head(MOST_LEVELS)), np.empty(0))
         numbers = values.cast(pl.Float64).to_numpy()
         numbers = np.sort(numbers[np.abs(numbers) > 0])
         if len(numbers) < LEAST_SUBJECTS:
-            return Bins(None, np.empty(0))
+            return Binning(None, np.empty(0))
         cuts = numbers[(DECILES * (len(numbers) - 1)).astype(np.int64)]
         # Rounded to a hundredth of their spread, so that a cut is no one's own measurement.
         step = 10.0 ** (np.floor(np.log10(cuts[-1] - cuts[0] or abs(cuts[0]))) - 2)
-        return Bins(None, np.unique((np.round(cuts / step) + 0.5) * step))
+        return Binning(None, np.unique((np.round(cuts / step) + 0.5) * step))
 
     def read(self, values: pl.Series) -> "Sample":
         values = match_training(values, self.levels)
@@ -79,7 +79,7 @@ class Distribution:
     """Of the training subjects' values at exit."""
 
     name: str
-    bins: Bins
+    bins: Binning
     counts: Positions
     mean: float | None
     presence: Floats

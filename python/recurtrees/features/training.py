@@ -10,7 +10,7 @@ from recurtrees._base.sorted_keys import Keys, Positions, keys_of
 from recurtrees.data.cohort import Cohort
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.records.recipe import Recipe
-from recurtrees.features.distribution import LEAST_SUBJECTS, Bins, Distribution
+from recurtrees.features.distribution import LEAST_SUBJECTS, Binning, Distribution
 
 # Larger cohorts are summarised by evenly spaced subjects.
 MOST_SUBJECTS = 20_000
@@ -68,7 +68,7 @@ def _distribution(
     name: str, covariate: Covariate, exits: Keys, followed: Keys, when: Positions
 ) -> Distribution:
     values = covariate.values_at(exits, after=True)
-    bins = Bins.of(values)
+    bins = Binning.of(values)
     samples = [bins.read(values)]
     if covariate.changes.height:
         values = covariate.values_at(followed, after=True)

@@ -1,7 +1,7 @@
 """The saved keys of what a fit remembers of its training data."""
 
 from recurtrees.data.records.recipe import Recipe
-from recurtrees.features.distribution import Bins, Distribution
+from recurtrees.features.distribution import Binning, Distribution
 from recurtrees.features.training import TrainingSummary
 from recurtrees.storage.schema import Schema
 
@@ -10,6 +10,6 @@ TRAINING = Schema(
     "id since_entry unit",
     recipes=Schema(Recipe, "features time code value undotted"),
     distributions=Schema(
-        Distribution, "name counts mean presence magnitudes", bins=Schema(Bins, "levels cuts")
+        Distribution, "name counts mean presence magnitudes", bins=Schema(Binning, "levels cuts")
     ),
 )

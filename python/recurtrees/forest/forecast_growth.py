@@ -19,7 +19,7 @@ from recurtrees.features.factors import learn_factors
 from recurtrees.features.windows import Windows
 from recurtrees.fits.follow_up import FollowUp
 from recurtrees.forest.columns import Columns, columns_of, learn_others
-from recurtrees.forest.forecaster import SINCE_DISCHARGE, Forecaster, windows_at
+from recurtrees.forest.forecaster import SINCE_DISCHARGE, ForestForecaster, windows_at
 from recurtrees.forest.outcomes import Rate, outcomes_of, period_ends, resolution
 from recurtrees.forest.settings import Settings, grow_trees
 
@@ -67,7 +67,7 @@ class RateGrower:
 
 def grow_forecaster(
     data: EventData, trees: int, settings: Settings, cuts: int, execution: Execution
-) -> Forecaster:
+) -> ForestForecaster:
     windows, tick, factors = Windows.of(data), resolution(data), learn_factors(data, (), None)
     subject, start = _starts(data, windows, tick, settings.seed)
     advice = "Name fewer covariates, or pass `forecast_trees=0`."
@@ -101,7 +101,7 @@ def grow_forecaster(
     names += ("deaths_first",) * data.has_deaths + ("stay_time",) * has_stays
     rates = [getattr(outcomes, name) for name in names]
     _leave_out(rates, ~np.isnan(cut.history.in_stay_for))
-    return Forecaster(
+    return ForestForecaster(
         windows,
         variables,
         factors,

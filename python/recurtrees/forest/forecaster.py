@@ -26,7 +26,7 @@ BLOCK_STARTS = 16_384
 
 
 @dataclass(frozen=True, eq=False)
-class Forecaster:
+class ForestForecaster:
     windows: Windows
     variables: tuple[Variable, ...]
     factors: tuple[Factor, ...]

@@ -29,7 +29,7 @@ from recurtrees.fits.ranking import observed_rates
 from recurtrees.fits.subject_times import subject_times
 from recurtrees.forest.cohort import ForestCohort
 from recurtrees.forest.columns import columns_of
-from recurtrees.forest.forecaster import Forecaster
+from recurtrees.forest.forecaster import ForestForecaster
 
 DEFAULT_TIMES = 50
 
@@ -56,7 +56,7 @@ class ForestFit(Fit, Effects):
     fingerprint: str
     factors: tuple[Factor, ...] = ()
     """The categories with many levels."""
-    forecaster: Forecaster | None = None
+    forecaster: ForestForecaster | None = None
     training: TrainingSummary = field(default_factory=TrainingSummary, kw_only=True)
 
     @property

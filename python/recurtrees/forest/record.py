@@ -2,12 +2,12 @@
 
 from recurtrees.features.record import FACTOR, STAY_LENGTHS, VARIABLE, WINDOWS
 from recurtrees.features.training_record import TRAINING
-from recurtrees.forest.forecaster import Forecaster
+from recurtrees.forest.forecaster import ForestForecaster
 from recurtrees.forest.model import ForestFit
 from recurtrees.storage.schema import Schema
 
 FORECASTER = Schema(
-    Forecaster,
+    ForestForecaster,
     "ends rates event_trees death_trees follow_up",
     windows=WINDOWS,
     variables=VARIABLE,

@@ -26,7 +26,7 @@ _UNDOTTED = {9: (vocabulary.LONGEST_ICD9, 0), 10: (0, vocabulary.LONGEST_ICD10),
 _SCORES = {"charlson": scores.CHARLSON, "elixhauser": scores.ELIXHAUSER["van_walraven"]}
 
 
-class Columns(NamedTuple):
+class RecordColumns(NamedTuple):
     """None is the name in training, or else the usual one."""
 
     time: str | None
@@ -35,7 +35,7 @@ class Columns(NamedTuple):
     id: str | None
 
 
-class Options(NamedTuple):
+class FeatureOptions(NamedTuple):
     """How features are chosen. None is the default."""
 
     recent: Length | Iterable[Length] | None = None
@@ -46,7 +46,11 @@ class Options(NamedTuple):
 
 
 def with_features(
-    data: SomeCohort, records: Frame, columns: Columns, like: HasRecipes | None, options: Options
+    data: SomeCohort,
+    records: Frame,
+    columns: RecordColumns,
+    like: HasRecipes | None,
+    options: FeatureOptions,
 ) -> SomeCohort:
     """See `EventData.with_features`."""
     table = as_polars(records)
@@ -122,7 +126,9 @@ def _read(
     return _Coded(rows.join(numbered, on=["code", "valued"]).drop("code", "valued"), codes)
 
 
-def _chosen(data: Cohort, coded: _Coded, recipe: Recipe, options: Options) -> tuple[Recipe, _Coded]:
+def _chosen(
+    data: Cohort, coded: _Coded, recipe: Recipe, options: FeatureOptions
+) -> tuple[Recipe, _Coded]:
     least, most = choice.least_subjects(data), choice.MOST_CODES
     if options.min_subjects is not None:
         least = whole_number("min_subjects", options.min_subjects, 1, MAX_SUBJECTS)
@@ -168,7 +174,9 @@ def _windows(data: Cohort, recent: Length | Iterable[Length] | None) -> list[flo
     return sorted({data.length(each, "recent") for each in listed})
 
 
-def _saved_recipe(data: Cohort, like: HasRecipes, columns: Columns, options: Options) -> Recipe:
+def _saved_recipe(
+    data: Cohort, like: HasRecipes, columns: RecordColumns, options: FeatureOptions
+) -> Recipe:
     if given := [name for name, value in options._asdict().items() if value is not None]:
         raise DataError(f"`like` fixes the choice of features, so leave out `{given[0]}`.")
     if not hasattr(like, "recipes"):
