@@ -4,14 +4,15 @@ import math
 from collections.abc import Collection, Iterable
 from itertools import islice
 from numbers import Integral, Real
-from typing import TypeAlias, TypeGuard
+from typing import TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
-from recurtrees._base.limits import MAX_TIME
+from recurtrees._base.limits import MAX_TIME, require_at_most
 
+Item = TypeVar("Item")
 Times: TypeAlias = float | Iterable[float]
 
 MAX_TIMES = 100_000
@@ -52,14 +53,14 @@ def checked_level(level: object) -> float:
     return number_between("level", level, 0, 1)
 
 
-def listed_times(times: Times) -> list[float]:
-    """One more than the limit at most, so that an endless range is never read."""
-    return list(islice(times, MAX_TIMES + 1)) if isinstance(times, Iterable) else [times]
+def as_list(values: Item | Iterable[Item], most: int = MAX_TIMES) -> list[Item]:
+    """One value or several. Only one past `most` is read, so an endless range can be refused."""
+    return list(islice(values, most + 1)) if isinstance(values, Iterable) else [values]
 
 
 def sorted_times(times: Times, name: str = "times") -> Floats:
     """The distinct times, ascending."""
-    values = np.asarray(listed_times(times))
+    values = np.asarray(as_list(times))
     if values.ndim != 1 or values.dtype.kind not in "iuf" or not 0 < values.size <= MAX_TIMES:
         raise DataError(
             f"`{name}` must be a number or a list of 1 to {MAX_TIMES:,} numbers, "
@@ -68,3 +69,12 @@ def sorted_times(times: Times, name: str = "times") -> Floats:
     if not ((values >= 0) & (values <= MAX_TIME)).all():
         raise DataError(f"`{name}` must be finite and not negative, and at most {MAX_TIME:g}.")
     return np.unique(values.astype(np.float64))
+
+
+def event_times(times: Times) -> list[float]:
+    """The times of a made-up history, ascending and with any repeats. There may be none."""
+    listed = as_list(times)
+    require_at_most(len(listed), MAX_TIMES, "or more events", "List fewer.")
+    if listed and sorted_times(listed, "events")[0] == 0:
+        raise DataError("`events` must come after time zero.")
+    return sorted(map(float, listed))

@@ -227,10 +227,6 @@ def column_or_instant(
     return Column(_instant(value, name).new_from_index(0, rows.height), ids)
 
 
-def read_instant(value: object, name: str) -> Reading:
-    return read_times(Column(_instant(value, name)))
-
-
 def _instant(value: object, name: str) -> pl.Series:
     if isinstance(value, np.datetime64):
         whole_days = np.datetime_data(value.dtype)[0] in ("Y", "M", "W", "D")

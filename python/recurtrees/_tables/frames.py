@@ -35,6 +35,11 @@ def as_polars(frame: Frame) -> pl.DataFrame | pl.LazyFrame:
         raise DataError(f"Polars could not convert the table: {error}") from error
 
 
+def first_few(names: Sequence[str], most: int) -> str:
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+
+
 def examples(values: pl.Series) -> str:
     """A few distinct values, for a message."""
     distinct = values.unique(maintain_order=True)

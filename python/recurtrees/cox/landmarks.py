@@ -24,7 +24,10 @@ from recurtrees.cox.outlook import Ahead, Outlook
 from recurtrees.cox.process import is_on_grid
 from recurtrees.cox.smoothing import Piecewise, stratum_spans
 from recurtrees.cox.strata import Strata
-from recurtrees.data.cohort import entry_values
+from recurtrees.data.cohort import (
+    entry_values,
+    events_and_stays,
+)
 from recurtrees.data.event_data import EventData
 from recurtrees.data.history import history_at, with_history
 from recurtrees.data.stay_lengths import StayLengths
@@ -150,7 +153,7 @@ def _landmarks(data: EventData, windows: Windows) -> tuple[Positions, Floats]:
     starts = np.ceil((exit - first) / spacing).clip(0, MOST_STARTS).astype(np.int64)
     owner = np.repeat(np.arange(count), starts)
     spaced = first[owner] + spacing * ranges(np.zeros_like(starts), starts)
-    ends = data.spells.filter((pl.col("event") > 0) | ~pl.col("at_risk"))
+    ends = events_and_stays(data)
     ends = ends.filter(random.random(ends.height) * ends.height < count * density / 2)
     subject = np.concatenate([np.arange(count), owner, ends["subject"].to_numpy()])
     time = np.concatenate([entry, spaced, ends["stop"].to_numpy()])

@@ -14,7 +14,6 @@ from recurtrees._base.errors import DataError, warn
 from recurtrees._base.sorted_keys import run_starts
 from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._stats.normal import log_interval
-from recurtrees._tables.frames import require_columns
 from recurtrees.cox.counts import CountModel
 from recurtrees.cox.deferred import Deferred
 from recurtrees.cox.estimate import Estimate
@@ -27,7 +26,11 @@ from recurtrees.cox.process import Process
 from recurtrees.cox.proportionality import TRANSFORMS, proportionality_tests
 from recurtrees.cox.smoothing import smooth_baseline
 from recurtrees.cox.strata import Strata
-from recurtrees.data.cohort import entry_values, for_everyone
+from recurtrees.data.cohort import (
+    entry_values,
+    for_everyone,
+    require_covariates,
+)
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
 from recurtrees.features.count_formulas import CountFormulas
@@ -153,7 +156,7 @@ class CoxFit(RegressionFit):
         times = sorted_times(times)
         data = as_event_data(data, self.covariate_names, self.training.id)
         data = self.strata.attached(data)
-        require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
+        require_covariates(data, self.covariate_names)
         keys = subject_times(data, times)
         model = CountModel(self.process, self.terms, self.count_formulas, self.strata)
         with Execution(threads, progress).job(data.subjects.height, "Predicting") as running:
@@ -203,8 +206,7 @@ class CoxFit(RegressionFit):
         self.terms.warn_of_surprises(values)
         for first in range(0, len(starts), BATCH_STARTS):
             own = slice(first, first + BATCH_STARTS)
-            subjects, subject = np.unique(starts.subject[own], return_inverse=True)
-            some = Starts(starts.data.take(subjects), subject, starts.time[own])
+            some = starts.part(own)
             if self.forecaster is None:
                 fitted = self.estimate, self.process, self.stratum_spans, self.events
                 outlook = held_outlook(*fitted, self.terms.design(values[own]), some)
@@ -270,7 +272,7 @@ class CoxFit(RegressionFit):
         data = self.strata.attached(data)
         if set(self.count_formulas.rebuilt) - set(data.covariates):
             data = self.count_formulas.attached(data)
-        require_columns(list(data.covariates), self._term_names, "the data's covariates")
+        require_covariates(data, self._term_names)
         self.count_formulas.check(data)
         return data
 

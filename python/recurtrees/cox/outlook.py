@@ -100,7 +100,7 @@ class Outlook:
         """The share of a span that is expected to fall in the stay that goes on at the start."""
         shares, inside = np.zeros(len(self.in_stay_for)), ~np.isnan(self.in_stay_for)
         lasted, stays = self.in_stay_for[inside], self.stays
-        longer = np.append(1, stays.longer)[np.searchsorted(stays.lengths, lasted, "right")]
+        longer = stays.chance_of_longer(lasted)
         left = _time_in_stay(stays, lasted + end) - _time_in_stay(stays, lasted + begin)
         shares[inside] = left / (np.where(longer > 0, longer, np.inf) * (end - begin))
         return shares.clip(0, 1)

@@ -1,6 +1,6 @@
 """What `EventData` holds, for the functions that its methods call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self, TypeVar, cast
@@ -13,6 +13,7 @@ from recurtrees._base import ties
 from recurtrees._base.arrays import Floats, SpellArrays, subject_offsets
 from recurtrees._base.errors import DataError
 from recurtrees._tables.clock import Clock
+from recurtrees._tables.frames import require_columns
 from recurtrees._tables.source import Source
 from recurtrees._tables.units import length_in
 from recurtrees.data.covariate import Covariate, take_subjects
@@ -130,3 +131,19 @@ def spell_arrays(data: Cohort) -> SpellArrays:
 def entry_values(data: Cohort) -> pl.DataFrame:
     values = {name: x.initial for name, x in data.covariates.items()}
     return pl.DataFrame(values or None, height=data.subjects.height)
+
+
+def require_covariates(data: Cohort, names: Iterable[str]) -> None:
+    require_columns(list(data.covariates), names, "the data's covariates")
+
+
+def nominal_spells(subjects: int) -> pl.DataFrame:
+    """(0, 1] without an event, for subjects of whom only the covariates matter."""
+    return pl.DataFrame({"subject": np.arange(subjects, dtype=np.uint32)}).with_columns(
+        start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
+    )
+
+
+def events_and_stays(data: Cohort) -> pl.DataFrame:
+    """The spells that end in an event or lie in a stay. Every discharge ends one of them."""
+    return data.spells.filter((pl.col("event") > 0) | ~pl.col("at_risk"))

@@ -3,14 +3,10 @@
 import polars as pl
 
 from recurtrees._base.html import html_table
+from recurtrees._tables.frames import first_few
 from recurtrees.data.cohort import Cohort
 
 _NAMES_SHOWN = 12
-
-
-def _listed(names: list[str]) -> str:
-    rest = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def _facts(data: Cohort) -> dict[str, str]:
@@ -34,8 +30,8 @@ def _facts(data: Cohort) -> dict[str, str]:
         "deaths": f"{data.subjects['death'].sum():,}" if data.has_deaths else "",
         "follow-up": f"median {median:,g}{unit}, last exit at {longest:,g}",
         "in stays": f"{in_stays / observed:.1%} of observed time" if in_stays else "",
-        "baseline": _listed([name for name in data.covariates if name not in varying]),
-        "time-varying": _listed(varying),
+        "baseline": first_few([x for x in data.covariates if x not in varying], _NAMES_SHOWN),
+        "time-varying": first_few(varying, _NAMES_SHOWN),
         "repairs": f"{data.repairs.height:,}, listed in .repairs" if data.repairs.height else "",
     }
     return {label: fact for label, fact in facts.items() if fact}

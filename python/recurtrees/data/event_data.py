@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from recurtrees._base.arguments import MAX_TIMES, listed_times, sorted_times
+from recurtrees._base.arguments import event_times
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._base.limits import MAX_ROWS, require_at_most
@@ -212,15 +212,11 @@ class EventData(Cohort):
         """Everyone alive and observed from time zero, with events at exactly these `times` and no
         stays.
         """
-        listed = listed_times(times)
-        require_at_most(len(listed), MAX_TIMES, "or more events", "List fewer.")
-        events = sorted_times(listed, "events") if listed else np.empty(0)
-        if (events <= 0).any():
-            raise DataError("`events` must come after time zero.")
+        events, ties = np.unique(event_times(times), return_counts=True)
         count = self.subjects.height
         require_at_most(count * (len(events) + 1), MAX_ROWS, "spells", "List fewer events.")
         exits = np.maximum(self.subjects["exit"].to_numpy(), events.max(initial=0))
-        repeats = np.append(np.unique(listed, return_counts=True)[1], 0).astype(np.uint32)
+        repeats = np.append(ties, 0).astype(np.uint32)
         spells = pl.DataFrame(
             {
                 "subject": np.repeat(np.arange(count, dtype=np.uint32), len(repeats)),

@@ -1,5 +1,7 @@
 """Subjects grouped by one column."""
 
+from collections.abc import Collection
+
 import polars as pl
 
 from recurtrees._base.arrays import Indices
@@ -27,6 +29,11 @@ def subject_groups(data: EventData, name: str, argument: str) -> tuple[pl.Series
         maintain_order="left",
     )
     return _as_given(data, labels), places["index"].to_numpy()
+
+
+def refuse_result_column(by: object, columns: Collection[str]) -> None:
+    if by in columns:
+        raise DataError(f"`by` cannot be {by!r}, which names a column of the result. Rename it.")
 
 
 def _as_given(data: EventData, labels: pl.Series) -> pl.Series:

@@ -70,7 +70,7 @@ def times_of(data: Cohort, at: At) -> Floats:
     if names_a_column(at):
         times = read_times(Column(subject_column(data, at), ids), required=False)
         return (given_times if data.has_dates else since_zero)(data, times, everyone)
-    if isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns"):
+    if is_frame(at):
         times = read_times(Column(_column_of_frame(data, at), ids), required=False)
     elif is_timedelta(at):
         times = Reading("at", np.full(len(ids), data.length(at, "at")), False)
@@ -79,15 +79,24 @@ def times_of(data: Cohort, at: At) -> Floats:
     return given_times(data, times, everyone)
 
 
-def _column_of_frame(data: Cohort, frame: Frame) -> pl.Series:
+def is_frame(at: At) -> bool:
+    return isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns")
+
+
+def ids_and_times(data: Cohort, frame: Frame) -> tuple[pl.Series, pl.Series]:
+    """The two columns of a frame that was given as `at`."""
     table = as_polars(frame)
     names = table.collect_schema().names()
     key = data.id_name if "id" not in names else "id"
     others = [name for name in names if name != key]
-    if key not in names or (len(others) != 1 and "time" not in others):
+    named = others if len(others) == 1 else [name for name in ("at", "time") if name in others]
+    if key not in names or not named:
         raise DataError(f"`at` needs `id` and one column of times or dates, but has {names}.")
-    name = others[0] if len(others) == 1 else "time"
-    rows = read_columns(table, [key, name], "`at`")
-    ids = id_values(rows[key])
+    rows = read_columns(table, [key, named[0]], "`at`")
+    return id_values(rows[key]), rows[named[0]]
+
+
+def _column_of_frame(data: Cohort, frame: Frame) -> pl.Series:
+    ids, times = ids_and_times(data, frame)
     Column(ids, ids).refuse(ids.is_duplicated(), "of `at` lists a subject twice", "Keep one row.")
-    return rows[name].gather(subject_rows(ids, data.subjects["id"], "the data"))
+    return times.gather(subject_rows(ids, data.subjects["id"], "the data"))

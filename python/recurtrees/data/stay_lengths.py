@@ -36,6 +36,9 @@ class StayLengths:
         is_stay = ~spells.at_risk[first]
         return _curve(data, (spells.stop - spells.start)[first] * is_stay, first, is_stay)
 
+    def chance_of_longer(self, lengths: Floats) -> Floats:
+        return np.append(1, self.longer)[np.searchsorted(self.lengths, lengths, "right")]
+
     def quantiles(self, count: int) -> Floats:
         """Equally likely lengths, ascending."""
         shares = (np.arange(count) + 0.5) / count

@@ -15,7 +15,7 @@ from recurtrees._runtime.execution import Execution
 from recurtrees._stats.normal import critical_value
 from recurtrees._tables.units import Length
 from recurtrees.data.event_data import At, EventData
-from recurtrees.data.groups import subject_groups
+from recurtrees.data.groups import refuse_result_column, subject_groups
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.evaluation.forecasts import ScoredForecast, asks_for_forecast
 from recurtrees.evaluation.observed import PredictedChances, PredictedCounts
@@ -130,8 +130,7 @@ def _table(
         *((place, row) for place, part in parts for row in rows_of(part)), strict=True
     )
     table = pl.DataFrame(list(rows)).fill_nan(None)
-    if labels.name in table.columns:
-        raise DataError(f"`by` cannot be {labels.name!r}, a column of the result. Rename it.")
+    refuse_result_column(labels.name, table.columns)
     return table.insert_column(0, labels.gather(list(found)))
 
 

@@ -9,8 +9,7 @@ import polars as pl
 from recurtrees._base.arrays import BinnedArrays, subject_offsets
 from recurtrees._base.errors import DataError
 from recurtrees._tables.columns import match_training
-from recurtrees._tables.frames import require_columns
-from recurtrees.data.cohort import Cohort
+from recurtrees.data.cohort import Cohort, require_covariates
 from recurtrees.data.covariate import Covariate
 
 MAX_LEVELS = 100_000
@@ -46,7 +45,7 @@ class Factor:
     def encode(self, data: Cohort, *, training: bool = False) -> BinnedArrays:
         """In `training`, the rare levels get numbers of their own after that of any other level, so
         that they too tell how much levels differ."""
-        require_columns(list(data.covariates), [self.name], "the data's covariates")
+        require_covariates(data, [self.name])
         covariate, subjects = data.covariates[self.name], data.subjects.height
         labels = _labels(match_training(covariate.all_values().alias(self.name), self.levels))
         named = labels.cast(pl.Enum(self.levels), strict=False).to_physical().cast(pl.UInt32)
@@ -68,7 +67,7 @@ class Factor:
 
 def learn_factors(data: Cohort, chosen: Collection[str], exempt: str | None) -> tuple[Factor, ...]:
     """The `chosen` covariates, and every category with many levels but `exempt`."""
-    require_columns(list(data.covariates), chosen, "the data's covariates")
+    require_covariates(data, chosen)
     factors = []
     for name, covariate in data.covariates.items():
         can_be = covariate.initial.dtype == pl.Enum and covariate.formula is None and name != exempt

@@ -14,7 +14,7 @@ import polars as pl
 from recurtrees._base.arrays import Floats
 from recurtrees._base.sorted_keys import Positions, count_before, keys_of, run_ends, run_starts
 from recurtrees._tables.clock import Clock, elapsed
-from recurtrees.data.cohort import Cohort
+from recurtrees.data.cohort import Cohort, nominal_spells
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.data.history import History, history_at
@@ -69,9 +69,7 @@ class Windows:
 
         Each has a nominal follow-up of (0, 1].
         """
-        spells = pl.DataFrame({"subject": np.arange(len(time), dtype=np.uint32)}).with_columns(
-            start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
-        )
+        spells = nominal_spells(len(time))
         return self._assembled(data, subject, time, spells, np.zeros(len(time), np.bool_))
 
     def cut(self, data: Cohort, seed: int, number: int = 0, tick: float = 0.0) -> Cut:

@@ -14,8 +14,9 @@ from recurtrees._base.errors import DataError
 from recurtrees._runtime.execution import Execution
 from recurtrees._stats.summaries import draws_frame, summary_frame
 from recurtrees._tables.frames import require_columns
+from recurtrees.data.cohort import require_covariates
 from recurtrees.data.event_data import EventData
-from recurtrees.data.groups import subject_groups
+from recurtrees.data.groups import refuse_result_column, subject_groups
 from recurtrees.data.read.coerce import require_event_data
 from recurtrees.features.binning import Variable
 from recurtrees.fits.profiles import Profile, ProfileLike, Value, as_profile
@@ -249,7 +250,7 @@ class Effects(ABC):
         self, data: EventData, name: str, values: Iterable[Value] | None
     ) -> tuple[pl.DataFrame, list[Profile]]:
         require_columns([x.name for x in self.variables], [name], "the model's covariates")
-        require_columns(list(data.covariates), [name], "the data's covariates")
+        require_covariates(data, [name])
         if values is None:
             variable = next(variable for variable in self.variables if variable.name == name)
             values = variable.levels or _spread_values(data, name)
@@ -269,8 +270,7 @@ def _groups(data: EventData, by: str | None, curves: int) -> list[tuple[pl.DataF
     if by is None:
         return [(pl.DataFrame(), data)]
     labels, places = subject_groups(data, by, "by")
-    if by in COLUMNS:
-        raise DataError(f"`by` cannot be {by!r}, which names a column of the result. Rename it.")
+    refuse_result_column(by, COLUMNS)
     if len(labels) > MAX_GROUPS or len(labels) * curves > MAX_PROFILES:
         raise DataError(
             f"{by!r} has {len(labels):,} values, which are too many for `by`. Group them first, "

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from itertools import islice
 from typing import TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import MAX_TIMES, sorted_times
+from recurtrees._base.arguments import as_list, sorted_times
 from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
@@ -48,7 +47,7 @@ def read_horizons(
                 "unit of time."
             )
         horizon = default
-    listed = list(islice(horizon, MAX_TIMES + 1)) if isinstance(horizon, Iterable) else [horizon]
+    listed: list[Length] = as_list(horizon)
     unit = forecast_data(data).unit if data is not None else None
     lengths = [length_in(unit, x, "horizon") if is_timedelta(x) else x for x in listed]
     horizons = sorted_times(cast(list[float], lengths), "horizon")

@@ -5,16 +5,15 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import islice
 from typing import Literal, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from recurtrees._base.arguments import MAX_TIMES, sorted_times
+from recurtrees._base.arguments import event_times
 from recurtrees._base.errors import DataError
 from recurtrees._tables.columns import FLAG_WORDS
-from recurtrees._tables.frames import require_columns
+from recurtrees.data.cohort import require_covariates
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.data.formulas import refresh_formulas
@@ -48,7 +47,7 @@ class Profile:
             )
         plain = {name: _plain_value(name, value) for name, value in (values or {}).items()}
         object.__setattr__(self, "values", plain)
-        object.__setattr__(self, "events", None if events is None else _event_times(events))
+        object.__setattr__(self, "events", None if events is None else _history(events))
 
     def apply(
         self, data: EventData, levels: Mapping[str, Sequence[str]] | None = None
@@ -58,7 +57,7 @@ class Profile:
         `levels` maps a category's name to the levels that it may take, by default those in `data`.
         """
         data = require_event_data(data)
-        require_columns(list(data.covariates), self.values, "the data's covariates")
+        require_covariates(data, self.values)
         covariates = dict(data.covariates)
         for name, value in self.values.items():
             dtype = covariates[name].initial.dtype
@@ -100,15 +99,12 @@ def _plain_value(name: str, value: object) -> Value:
     )
 
 
-def _event_times(events: Iterable[float] | str) -> tuple[float, ...] | Literal["observed"]:
+def _history(events: Iterable[float] | str) -> tuple[float, ...] | Literal["observed"]:
     if isinstance(events, str):
         if events != "observed":
             raise DataError(f'`events` must be "observed" or a list of times, not {events!r:.80}.')
         return "observed"
-    listed = list(islice(events, MAX_TIMES + 1)) if isinstance(events, Iterable) else [events]
-    if listed and sorted_times(listed, "events")[0] == 0:
-        raise DataError("`events` must come after time zero.")
-    return tuple(sorted(map(float, listed)))
+    return tuple(event_times(events))
 
 
 def _typed_value(name: str, value: Value, dtype: pl.DataType) -> Value:

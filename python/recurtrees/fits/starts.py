@@ -9,12 +9,13 @@ from recurtrees._base.arrays import Floats
 from recurtrees._base.errors import DataError
 from recurtrees._base.sorted_keys import Positions, keys_of
 from recurtrees._tables.clock import read_times
-from recurtrees._tables.frames import Column, Frame, as_polars, read_columns
-from recurtrees._tables.ids import id_values, subject_rows
+from recurtrees._tables.frames import Column, Frame
+from recurtrees._tables.ids import subject_rows
+from recurtrees.data.cohort import events_and_stays, nominal_spells
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.history import History, history_at
-from recurtrees.data.lookup import calendar_times, given_times
+from recurtrees.data.lookup import calendar_times, given_times, ids_and_times, is_frame
 
 DISCHARGE = "discharge"
 
@@ -65,9 +66,7 @@ class Starts:
         subjects = data.subjects[self.subject].with_columns(
             entry=0.0, exit=1.0, death=False, in_stay=False
         )
-        spells = pl.DataFrame({"subject": np.arange(len(self), dtype=np.uint32)}).with_columns(
-            start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
-        )
+        spells = nominal_spells(len(self))
         zero = None if data.zero is None else data.zero[self.subject]
         return replace(data, subjects=subjects, spells=spells, covariates=covariates, zero=zero)
 
@@ -81,7 +80,7 @@ def read_starts(data: EventData, at: At) -> Starts:
     """
     if isinstance(at, str) and at == DISCHARGE and not _has_column(data, at):
         return _discharges(data)
-    if isinstance(at, pl.LazyFrame | dict) or hasattr(at, "columns"):
+    if is_frame(at):
         subject, time = _listed(data, at)
     else:
         subject, time = np.arange(data.subjects.height), data.times_of(at)
@@ -102,7 +101,7 @@ def _has_column(data: EventData, name: str) -> bool:
 
 
 def _discharges(data: EventData) -> Starts:
-    ends = data.spells.filter((pl.col("event") > 0) | ~pl.col("at_risk"))
+    ends = events_and_stays(data)
     subject, time = ends["subject"].to_numpy().astype(np.int64), ends["stop"].to_numpy()
     history = history_at(data, subject, time)
     left = history.observed & np.isnan(history.in_stay_for)
@@ -116,19 +115,11 @@ def _discharges(data: EventData) -> Starts:
 
 def _listed(data: EventData, frame: Frame) -> tuple[Positions, Floats]:
     """Rows without a time, and those of other subjects, are left out."""
-    table = as_polars(frame)
-    names = table.collect_schema().names()
-    key = data.id_name if "id" not in names else "id"
-    others = [name for name in names if name != key]
-    named = others if len(others) == 1 else [name for name in ("at", "time") if name in others]
-    if key not in names or not named:
-        raise DataError(f"`at` needs `id` and one column of times or dates, but has {names}.")
-    rows = read_columns(table, [key, named[0]], "`at`")
-    ids = id_values(rows[key])
+    ids, given = ids_and_times(data, frame)
     owner = subject_rows(data.subjects["id"], ids, "`at`")
     known = owner.is_not_null()
     subject = owner.filter(known).to_numpy().astype(np.int64)
-    times = read_times(Column(rows[named[0]].filter(known), ids.filter(known)), required=False)
+    times = read_times(Column(given.filter(known), ids.filter(known)), required=False)
     time = given_times(data, times, subject)
     keys = np.unique(keys_of(subject, time)[~np.isnan(time)])
     return keys.real.astype(np.int64), keys.imag.copy()

@@ -10,6 +10,7 @@ from recurtrees._base.arrays import Bins, Floats
 from recurtrees._base.sorted_keys import Positions, keys_of
 from recurtrees._runtime.execution import Execution
 from recurtrees._tables.clock import elapsed
+from recurtrees.data.cohort import events_and_stays
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.data.stay_lengths import StayLengths
@@ -128,7 +129,7 @@ def _entrants(leaving: Floats, shares: Floats) -> Floats:
 def _rest_of_stay(stays: StayLengths, so_far: Floats) -> Floats:
     """Equally likely lengths by stays. One that has outlasted all known stays begins afresh."""
     so_far = np.where(so_far < stays.lengths[-1], so_far, 0)
-    longer = np.append(1, stays.longer)[np.searchsorted(stays.lengths, so_far, "right")]
+    longer = stays.chance_of_longer(so_far)
     shares = (np.arange(STAY_QUANTILES)[:, None] + 0.5) / STAY_QUANTILES
     ended = np.searchsorted(-stays.longer, -longer * shares).clip(max=len(stays.lengths) - 1)
     return np.asarray((stays.lengths[ended] - so_far).clip(0))
@@ -137,7 +138,7 @@ def _rest_of_stay(stays: StayLengths, so_far: Floats) -> Floats:
 def windows_at(windows: Windows, data: EventData, subject: Positions, time: Floats) -> Cut:
     """With one more summary of the past: the time since discharge, which is negative in a stay."""
     cut = windows.starting_at(data, subject, time)
-    returns = data.spells.filter((pl.col("event") > 0) | ~pl.col("at_risk"))
+    returns = events_and_stays(data)
     entries = keys_of(np.arange(data.subjects.height), data.subjects["entry"].to_numpy())
     keys = np.append(entries, keys_of(returns["subject"].to_numpy(), returns["stop"].to_numpy()))
     keys.sort(kind="stable")

@@ -13,8 +13,10 @@ from recurtrees._base.arrays import Bins, Floats
 from recurtrees._base.errors import DataError
 from recurtrees._runtime import memory
 from recurtrees._runtime.execution import Execution, ExecutorLike
-from recurtrees._tables.frames import require_columns
-from recurtrees.data.cohort import spell_arrays
+from recurtrees.data.cohort import (
+    require_covariates,
+    spell_arrays,
+)
 from recurtrees.data.event_data import At, EventData
 from recurtrees.data.read.coerce import as_event_data, forecast_data, require_event_data
 from recurtrees.features.binning import Variable
@@ -147,7 +149,7 @@ class ForestFit(Fit, Effects):
                 "with `forecast_trees=0`. It must be refitted with `fit_forest` to forecast."
             )
         execution, data = Execution(threads, progress, executor), forecast_data(data)
-        require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
+        require_covariates(data, self.covariate_names)
         horizons = read_horizons(horizon, self.forecaster.follow_up, data)
         numbers = partial(self.forecaster.numbers, execution.in_task)
         table = forecast_table(numbers, data, horizons, at, execution)

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from itertools import islice
 
 import polars as pl
 
+from recurtrees._base.arguments import as_list
 from recurtrees._base.errors import DataError
 from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees.data.event_data import EventData
@@ -63,7 +63,7 @@ def tune_forest(
 
 
 def _candidates(name: str, values: int | Iterable[int]) -> list[int]:
-    listed = list(islice(values, MAX_CANDIDATES + 1)) if isinstance(values, Iterable) else [values]
+    listed = as_list(values, MAX_CANDIDATES)
     if not 0 < len(listed) <= MAX_CANDIDATES:
         raise DataError(f"`{name}` must list from 1 to {MAX_CANDIDATES} values to try.")
     return listed

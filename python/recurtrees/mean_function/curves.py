@@ -14,7 +14,7 @@ from recurtrees._runtime.execution import Execution
 from recurtrees._stats.normal import log_interval, p_values
 from recurtrees.data.cohort import spell_arrays
 from recurtrees.data.event_data import EventData
-from recurtrees.data.groups import subject_groups
+from recurtrees.data.groups import refuse_result_column, subject_groups
 from recurtrees.data.read.coerce import require_event_data
 
 MAX_TESTED_GROUPS = 100
@@ -72,8 +72,7 @@ def mcf(
     interval = log_interval(level)
     spells = _spells(data, deaths, one_of("variance", variance, ("robust", "poisson")))
     labels, of_subject = (None, None) if by is None else subject_groups(data, by, "by")
-    if by in _COLUMNS:
-        raise DataError(f"`by` cannot be {by!r}, which names a column of the result. Rename it.")
+    refuse_result_column(by, _COLUMNS)
     groups = Groups.of(spells, of_subject)
     asked = np.empty(0) if times is None else sorted_times(times)
     memory.require(

@@ -13,8 +13,11 @@ from recurtrees._base.arguments import Times, one_of, sorted_times
 from recurtrees._base.arrays import Floats, Indices
 from recurtrees._base.errors import DataError
 from recurtrees._runtime.execution import Execution
-from recurtrees._tables.frames import require_columns
-from recurtrees.data.cohort import entry_values, spell_arrays
+from recurtrees.data.cohort import (
+    entry_values,
+    require_covariates,
+    spell_arrays,
+)
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.coerce import as_event_data, training_data
 from recurtrees.features.design import (
@@ -90,7 +93,7 @@ class NegativeBinomialFit(RegressionFit):
             sorted_times(times),
             as_event_data(data, self.covariate_names, self.training.id),
         )
-        require_columns(list(data.covariates), self.covariate_names, "the data's covariates")
+        require_covariates(data, self.covariate_names)
         keys, values = subject_times(data, times), entry_values(data)
         self.terms.warn_of_surprises(values)
         rates = np.exp(self.log_rate + log_risks(self.terms.design(values), self.slopes))

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
 import polars as pl
 
 from recurtrees._base.errors import DataError
@@ -13,6 +12,7 @@ from recurtrees._tables.guards import refuse_identifier
 from recurtrees._tables.ids import id_values
 from recurtrees._tables.pandas_frames import index_ids, is_pandas
 from recurtrees._tables.source import Source
+from recurtrees.data.cohort import nominal_spells
 from recurtrees.data.covariate import Covariate
 from recurtrees.data.event_data import EventData
 from recurtrees.data.read.repairs import Repairs
@@ -91,9 +91,7 @@ def as_event_data(
         "Give one row of baseline covariates per subject, or pass EventData.",
     )
     subjects = ids.to_frame().with_columns(entry=0.0, exit=1.0, death=False, in_stay=False)
-    spells = pl.DataFrame({"subject": np.arange(len(ids), dtype=np.uint32)}).with_columns(
-        start=0.0, stop=1.0, event=pl.lit(0, pl.UInt32), at_risk=True
-    )
+    spells = nominal_spells(len(ids))
     return EventData(
         subjects.with_columns(origin=pl.lit(None, pl.Date)),
         spells,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from recurtrees._base.errors import about, warn
+from recurtrees._tables.frames import first_few
 from recurtrees.data.cohort import Cohort, SomeCohort
 from recurtrees.data.covariate import Covariate
 
@@ -47,14 +48,16 @@ class BuildReport:
         with about(f"Covariate {name!r}"):
             built = run(builder, data)
         if built.unmatched is not None:
-            self._unmatched[built.unmatched].append(name)
+            self._unmatched[built.unmatched].append(repr(name))
         self._repairs |= {id(frame): frame for frame in built.repairs if frame.height}
         return built.covariate
 
     def finish(self, data: SomeCohort) -> SomeCohort:
         """Warn, and add the repairs to the data's."""
         if self._unmatched:
-            causes = (f"{_listed(names)}: {why}." for why, names in self._unmatched.items())
+            causes = (
+                f"{first_few(names, MOST_NAMED)}: {why}." for why, names in self._unmatched.items()
+            )
             warn(f"Covariates that match no record are 0 or missing for all. {' '.join(causes)}")
         if not self._repairs:
             return data
@@ -64,8 +67,3 @@ class BuildReport:
             "They are listed in `.repairs`."
         )
         return replace(data, repairs=pl.concat([data.repairs, found]).sort(pl.all()))
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(map(repr, names[:MOST_NAMED])) + more
