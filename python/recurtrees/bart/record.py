@@ -9,8 +9,14 @@ from recurtrees.bart.layout import Layout
 from recurtrees.bart.model import BartFit
 from recurtrees.bart.posterior import LEAF, Posterior, TreeDraws
 from recurtrees.bart.settings import Settings
-from recurtrees.features.record import COUNT_FORMULAS, FACTOR, STAY_LENGTHS, VARIABLE, WINDOWS
-from recurtrees.features.training_record import TRAINING
+from recurtrees.features.record import (
+    COUNT_FORMULAS,
+    FACTOR,
+    STAY_LENGTHS,
+    TRAINING,
+    VARIABLE,
+    WINDOWS,
+)
 from recurtrees.storage.schema import Record, Schema
 
 

@@ -8,9 +8,7 @@ from recurtrees.cox.model import CoxFit
 from recurtrees.cox.process import Process
 from recurtrees.cox.smoothing import Piecewise
 from recurtrees.cox.strata import Strata
-from recurtrees.features.design_record import TERMS
-from recurtrees.features.record import COUNT_FORMULAS, STAY_LENGTHS, WINDOWS
-from recurtrees.features.training_record import TRAINING
+from recurtrees.features.record import COUNT_FORMULAS, STAY_LENGTHS, TERMS, TRAINING, WINDOWS
 from recurtrees.storage.schema import Schema
 
 HAZARD = Schema(Hazard, "strata time cumulative")

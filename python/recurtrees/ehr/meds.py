@@ -10,7 +10,8 @@ from recurtrees._base.errors import DataError
 from recurtrees._tables.frames import Frame, examples
 from recurtrees._tables.units import Length
 from recurtrees.ehr import extract
-from recurtrees.ehr.extract import MIMIC_FOLLOW_UP, Day, Extract, Table
+from recurtrees.ehr.extract import MIMIC_FOLLOW_UP, Day, Extract
+from recurtrees.ehr.table import Table
 
 BIRTH, DEATH = "MEDS_BIRTH", "MEDS_DEATH"
 # Dates from this year on were shifted, patient by patient, to hide who they are.

@@ -8,7 +8,8 @@ from recurtrees._base.errors import DataError
 from recurtrees._tables.frames import Frame
 from recurtrees._tables.units import Length
 from recurtrees.ehr import extract
-from recurtrees.ehr.extract import MIMIC_FOLLOW_UP, Extract, Table, joined, long_form
+from recurtrees.ehr.extract import MIMIC_FOLLOW_UP, Extract
+from recurtrees.ehr.table import Table, joined, long_form
 
 _PRESSURE = r"^(?<systolic>\d+)/(?<diastolic>\d+)$"
 

@@ -8,7 +8,8 @@ import polars as pl
 from recurtrees._base.errors import DataError, warn
 from recurtrees._tables.frames import Frame, examples
 from recurtrees.ehr import extract
-from recurtrees.ehr.extract import Day, Extract, Table, joined, long_form
+from recurtrees.ehr.extract import Day, Extract
+from recurtrees.ehr.table import Table, joined, long_form
 
 # Inpatient visit, with or without the emergency room; inpatient hospital; two for intensive care.
 INPATIENT = (9201, 262, 8717, 32037, 581379)

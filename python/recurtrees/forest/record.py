@@ -1,7 +1,6 @@
 """The saved keys of a forest."""
 
-from recurtrees.features.record import FACTOR, STAY_LENGTHS, VARIABLE, WINDOWS
-from recurtrees.features.training_record import TRAINING
+from recurtrees.features.record import FACTOR, STAY_LENGTHS, TRAINING, VARIABLE, WINDOWS
 from recurtrees.forest.forecaster import ForestForecaster
 from recurtrees.forest.model import ForestFit
 from recurtrees.storage.schema import Schema

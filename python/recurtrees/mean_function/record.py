@@ -1,7 +1,6 @@
 """The saved keys of a negative binomial fit."""
 
-from recurtrees.features.design_record import TERMS
-from recurtrees.features.training_record import TRAINING
+from recurtrees.features.record import TERMS, TRAINING
 from recurtrees.mean_function.negative_binomial import NegativeBinomialFit
 from recurtrees.storage.schema import Schema
 

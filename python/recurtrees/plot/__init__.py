@@ -7,17 +7,17 @@ from recurtrees.plot.calendar import event_rate
 from recurtrees.plot.chains import diagnostics
 from recurtrees.plot.curves import (
     cumulative_intensity,
-    mcf,
     partial_dependence,
     profiles,
     relative_intensity,
 )
 from recurtrees.plot.explanations import contributions, reasons
 from recurtrees.plot.levels import level_effects
+from recurtrees.plot.mean_function import mcf
 from recurtrees.plot.ratios import forest_plot
 from recurtrees.plot.risk_set import histories
-from recurtrees.plot.scores import calibration, importance, oob_error
-from recurtrees.plot.validation import calibration_summary, decision_curve, evaluation
+from recurtrees.plot.scores import importance, oob_error
+from recurtrees.plot.validation import calibration, calibration_summary, decision_curve, evaluation
 
 __all__ = [
     "calibration",

@@ -1,4 +1,4 @@
-"""How well a model predicts, and from what."""
+"""What a fit reports of itself: its variables' importance, and its out-of-bag error."""
 
 from typing import TYPE_CHECKING
 
@@ -8,11 +8,8 @@ from recurtrees._base.arguments import whole_number
 from recurtrees._base.errors import DataError
 from recurtrees.forest.model import ForestFit
 from recurtrees.plot.canvas import (
-    GUIDE,
-    MAX_COLOURS,
     labelled,
     literal,
-    refuse_more_than,
     result_of,
 )
 
@@ -34,29 +31,6 @@ def importance(table: pl.DataFrame, *, variables: int = 20, ax: "Axes | None" = 
     ax.barh(range(top.height), top["importance"].to_numpy())
     ax.set_yticks(range(top.height), [literal(name) for name in top["variable"]])
     ax.set_ylim(top.height - 0.4, -0.6)
-    return ax
-
-
-def calibration(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
-    """Observed against predicted for each group in `table`, a result of `rt.calibration`, with a
-    colour for each subgroup.
-
-    It draws on `ax`, or on new axes.
-    """
-    table = result_of("calibration", table, ["predicted", "observed", "lower", "upper"])
-    by = table.columns[0] if table.columns[1] == "group" else None
-    parts = table.partition_by(by, maintain_order=True) if by else [table]
-    refuse_more_than(MAX_COLOURS, len(parts), "subgroups")
-    ax, lines = labelled(ax, "Predicted", "Observed"), []
-    for part in parts:
-        predicted = part["predicted"].to_numpy()
-        lines += ax.plot(predicted, part["observed"].to_numpy(), "o-" if by else "o", linewidth=0.8)
-        ax.vlines(predicted, *part["lower", "upper"].to_numpy().T, color=lines[-1].get_color())
-    if by:
-        ax.legend(lines, [literal(part[by][0]) for part in parts], title=literal(by), frameon=False)
-    ax.axline((0, 0), slope=1, **GUIDE)
-    limits = 0, max(ax.get_xlim()[1], ax.get_ylim()[1])
-    ax.set(xlim=limits, ylim=limits)
     return ax
 
 

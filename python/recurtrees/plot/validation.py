@@ -33,6 +33,29 @@ SUMMARIES = {"observed_expected": "Observed / expected", "slope": "Calibration s
 NO_SKILL = {"auc": 0.5, "concordance": 0.5, "score": 0.0}
 
 
+def calibration(table: pl.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """Observed against predicted for each group in `table`, a result of `rt.calibration`, with a
+    colour for each subgroup.
+
+    It draws on `ax`, or on new axes.
+    """
+    table = result_of("calibration", table, ["predicted", "observed", "lower", "upper"])
+    by = table.columns[0] if table.columns[1] == "group" else None
+    parts = table.partition_by(by, maintain_order=True) if by else [table]
+    refuse_more_than(MAX_COLOURS, len(parts), "subgroups")
+    ax, lines = labelled(ax, "Predicted", "Observed"), []
+    for part in parts:
+        predicted = part["predicted"].to_numpy()
+        lines += ax.plot(predicted, part["observed"].to_numpy(), "o-" if by else "o", linewidth=0.8)
+        ax.vlines(predicted, *part["lower", "upper"].to_numpy().T, color=lines[-1].get_color())
+    if by:
+        ax.legend(lines, [literal(part[by][0]) for part in parts], title=literal(by), frameon=False)
+    ax.axline((0, 0), slope=1, **GUIDE)
+    limits = 0, max(ax.get_xlim()[1], ax.get_ylim()[1])
+    ax.set(xlim=limits, ylim=limits)
+    return ax
+
+
 def calibration_summary(
     table: pl.DataFrame, measure: str = "observed_expected", *, ax: "Axes | None" = None
 ) -> "Axes":
