@@ -1,6 +1,6 @@
 """Are BART's forecasts right, how much of them is simulation noise, and how long do they take?
 
-python benches/forecasts.py calibration|noise|effects|speed [--subjects N]
+python benches/forecasts.py calibration|discharges|trials|noise|effects|speed [--subjects N]
 """
 
 import argparse
@@ -12,6 +12,8 @@ import polars as pl
 import recurtrees as rt
 
 DAYS = 1825
+# On the daily rate. With feedback it makes the ratio of the mean counts about 0.6.
+TRIAL_EFFECT = 0.65
 QUIET = {"progress": False}
 SHORT = {"chains": 2, "warmup": 400, "draws": 100, "thin": 2, "segment_passes": 2, **QUIET}
 
@@ -81,18 +83,72 @@ def first_discharges(data):
 def calibration(subjects):
     cohorts = {"admissions": admissions, "ehr": lambda n, seed: rt.simulate.ehr(n, seed=seed).data}
     for name, cohort in cohorts.items():
-        fit, new = rt.fit_bart(cohort(subjects, 0), **SHORT), cohort(4 * subjects, 1)
+        fit, new = rt.fit_bart(cohort(subjects, 0), **QUIET), cohort(4 * subjects, 1)
         windows = [(90, 365), (365, 730)]
         if name == "admissions":
             windows += [(DAYS, 0), (90, first_discharges(new))]
         for horizon, at in windows:
-            table = outcomes(fit, new, horizon, at, samples=40)
+            table = outcomes(fit, new, horizon, at)
             start = f"day {at}" if isinstance(at, int) else "the first discharge"
             ratios = ", ".join(f"{key} {ratio:.3f}" for key, ratio in totals(table).items())
             print(f"{name}, {horizon} days from {start}, {table['events'].sum():,.0f} events")
             print(f"  forecast / observed: {ratios}")
             for column in deciles(table).drop("decile"):
                 print(f"  {column.name} by decile", *(f"{value:.3f}" for value in column))
+
+
+def discharges(subjects):
+    """The 30-day risk at every discharge by decile, and the coverage of the count's interval."""
+    fit, new = rt.fit_bart(admissions(subjects, 0), **QUIET), admissions(4 * subjects, 1)
+    print(rt.calibration(fit, new, horizon=30, at="discharge", **QUIET))
+    few, random = new.take(np.arange(min(4 * subjects, 10_000))), np.random.default_rng(0)
+    # A count's place in its forecast distribution is uniform once ties are broken at random.
+    levels = (np.arange(50) + 0.5) / 50
+    for horizon, at in [(365, 730), (DAYS, 0)]:
+        tables = [outcomes(fit, few, horizon, at, level=x, samples=32) for x in [*levels, 0.95]]
+        events, usual = tables[0]["events"].to_numpy(), tables.pop()
+        ends = np.sort(np.hstack([x["count_lower", "count_upper"].to_numpy() for x in tables]))
+        below, within = ((side(ends, events[:, None])).mean(1) for side in (np.less, np.less_equal))
+        place = random.uniform(below, within)
+        whole = usual["events"].is_between(usual["count_lower"], usual["count_upper"]).mean()
+        covered = np.mean((place > 0.025) & (place < 0.975))
+        print(f"{horizon} days from {at}: covers {whole:.1%}, or {covered:.1%} with ties broken")
+
+
+def trials(subjects):
+    """The contrast in trials with frailty, death and feedback, against two very large arms."""
+
+    def trial(count, seed):
+        random = np.random.default_rng(seed)
+        arm, x, frailty = (
+            np.arange(count) % 2,
+            random.normal(size=count),
+            random.gamma(2, 0.5, count),
+        )
+        alive, exit, so_far, days = np.ones(count, bool), np.full(count, 730), np.zeros(count), []
+        for day in range(1, 731):
+            history = np.exp(0.15 * np.minimum(so_far, 3))
+            rate = 0.002 * frailty * np.exp(0.3 * x) * history * np.where(arm, TRIAL_EFFECT, 1)
+            who = np.flatnonzero(alive & (random.random(count) < rate))
+            dies = alive & (random.random(count) < 2e-4 * np.sqrt(frailty) * history)
+            exit[dies], alive[dies], so_far[who] = day, False, so_far[who] + 1
+            days.append(np.column_stack([who, np.full(len(who), day)]))
+        people = pl.DataFrame(
+            {"id": range(count), "exit": exit, "died": ~alive, "arm": arm, "x": x}
+        )
+        events = pl.DataFrame(np.concatenate(days), ["id", "time"], orient="row")
+        data = rt.from_events(people, events, death="died", covariates=["arm", "x"])
+        return data, so_far[1::2].mean(), so_far[::2].mean()
+
+    _, treated, control = trial(400_000, 999)
+    print(f"truth: difference {treated - control:.3f}, ratio {treated / control:.3f}")
+    rows = []
+    for seed in range(20):
+        data = trial(subjects, seed)[0]
+        fit = rt.fit_bart(data, **SHORT)
+        rows.append(fit.cumulative_difference(data, {"arm": 1}, {"arm": 0}, 730, **QUIET))
+    covers = pl.lit(treated - control).is_between("lower", "upper")
+    print(pl.concat(rows).select(pl.mean("mean"), covers=covers.mean()))
 
 
 def simulation_error(fit, data, horizon, at, **settings):
@@ -169,7 +225,9 @@ def speed(subjects):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (calibration, noise, effects, speed)}
+    studies = {
+        study.__name__: study for study in (calibration, discharges, trials, noise, effects, speed)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("study", choices=studies)
     parser.add_argument("--subjects", type=int, default=2500, help="a fit takes at most 25,000")

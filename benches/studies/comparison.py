@@ -24,7 +24,6 @@ from units import DOCS, QUIET, ROOT, run_units, table, with_error
 sys.path.append(str(ROOT / "benches"))
 import diabetes
 
-DRAWS = 500
 SPLITS, TEST_SUBJECTS, EHR_SUBJECTS, FIRST_SEED = 5, 500, 1000, 500_000
 SIMULATED = DESIGNS | {f"poisson-{k}": partial(rt.simulate.poisson, scenario=k) for k in (1, 2, 3)}
 COHORTS = {
@@ -70,8 +69,6 @@ a loss of more than two of them.
 
 The fall in integrated squared error from the covariate-free curve; see \
 [evaluation](../evaluation.md).
-A Cox model in which events raise the rate can explode when it is run forward, hence its largest
-losses.
 
 {score}
 
@@ -89,7 +86,7 @@ to score |
 
 | Model | Fit |
 |---|---|
-| BART | The default model, not tuned, on a shortened run of 4 chains of {draws} draws |
+| BART | The defaults |
 | Forest | The defaults. It has no intensity, so no log-likelihood. |
 | Cox | Andersen-Gill with √(prior events), `missing="indicator"`, and `ridge=1` for `ehr`, \
 `cgd` and \
@@ -110,9 +107,9 @@ Every log-likelihood is that of the same outcome: whether an event falls in each
 month or a day), given the past. A Cox or Poisson rate becomes a chance as rate x tick, capped at
 {cap}. The `poisson` designs are in continuous time, where it is the density.
 
-BART's figure averages each subject's likelihood over the posterior, so it also learns from that
-subject's earlier months. "Posterior mean" gives that up: it scores one chance for each month with
-the code that scores the others.
+BART's figure averages each subject's likelihood over the posterior of the trees, so they too learn
+from that subject's earlier months. "Posterior mean" gives that up: it scores one chance for each
+month with the code that scores the others.
 """
 
 
@@ -146,7 +143,7 @@ def count_scores(fit, train, test):
 
 
 def bart(name, train, test):
-    fit = rt.fit_bart(train, draws=DRAWS, **QUIET)
+    fit = rt.fit_bart(train, **QUIET)
     scores = {"log_likelihood": fit.log_likelihood(test, **QUIET)["log_likelihood"].mean()}
     if name in DESIGNS:
         chance = fit.intensity(test, TIMES, scale="probability", **QUIET)["mean"].to_numpy()
@@ -261,7 +258,6 @@ def report(results):
         splits=SPLITS,
         test=TEST_SUBJECTS,
         ehr=EHR_SUBJECTS,
-        draws=DRAWS,
         leaves=LEAVES,
         penalties=PENALTIES,
         folds=FOLDS,

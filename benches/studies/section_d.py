@@ -17,30 +17,26 @@ from units import DOCS, QUIET, run_units, table, with_error
 
 SETTINGS = ["proportional", "nonproportional"]
 DATA_SETS, FIRST_TEST_SEED = 400, 100_000
-# The proportional setting mixes about five times faster.
-SHORT_DRAWS = {"proportional": 125, "nonproportional": 250}
 PROBIT = {"link": "probit", "grid": 30, "cuts": "uniform"}
 PROBIT_RUN = {"chains": 1, "warmup": 2000, "draws": 500, "thin": 40}
 BARTS = {
     "probit": PROBIT | PROBIT_RUN | {"sparse": False},
     "sparse": PROBIT | PROBIT_RUN,
-    "short": {"chains": 2, "warmup": 600, "thin": 7},
-    "full": {"chains": 4, "warmup": 600, "draws": 500, "thin": 7},
+    "default": {},
 }
 REPLICATES = {
-    "proportional": {"cox": DATA_SETS, "held": 100, "probit": 50, "sparse": 50, "short": DATA_SETS},
-    "nonproportional": {"probit": 50, "sparse": 50, "short": DATA_SETS, "full": 20},
+    "proportional": {"cox": DATA_SETS, "held": 100, "probit": 30, "sparse": 30, "default": 60},
+    "nonproportional": {"probit": 30, "sparse": 30, "default": 40},
 }
 LABELS = {
-    "short": "Default model",
-    "full": "Default model, 4 x 500 draws",
+    "default": "Default model",
     "probit": "Probit",
     "sparse": "Probit, sparse",
     "cox": "Cox",
     "held": "Cox, count held",
 }
-COLOURS = {"short": "#0072b2", "probit": "#d55e00", "sparse": "#e69f00", "cox": "#666666"}
-METRICS = {"rmse": "RMSE", "bias": "Bias", "ratio": "Bias / RMSE", "length": "Interval length"}
+COLOURS = {"default": "#0072b2", "probit": "#d55e00", "sparse": "#e69f00", "cox": "#666666"}
+METRICS = {"rmse": "RMSE", "bias": "Bias", "length": "Interval length"}
 ADMISSIONS = {"0": 0, "1": 1, "2-3": 2, "4-6": 4, "7+": 7}
 TABLE_2 = {
     "proportional": [50.9, 15.5, 13.4, 7.9, 12.3],
@@ -69,10 +65,7 @@ fit, where the paper uses one for all. Brackets hold standard errors.
 
 | Model | Fit |
 |---|---|
-| Default model | The default prior and link, on a shortened run: 2 chains of 600 + \
-{short_draws} sweeps |
-| Default model, 4 x 500 draws | The same with 4 chains of 600 + 500 x 7 sweeps. A default fit \
-goes on for longer when it mixes slowly, as in this setting. |
+| Default model | `rt.fit_bart(data)` |
 | Probit | The paper's model: `link="probit", grid=30, cuts="uniform", sparse=False`. One chain \
 of {warmup:,} + {draws} x {thin} sweeps. |
 | Probit, sparse | The same with `sparse=True`, as in the demos of the authors' R package |
@@ -87,16 +80,12 @@ The default model's RMSE as a share of the probit models', on the data sets that
 
 {ratios}
 
-Out of sample in the nonproportional setting, the error varies widely between data sets. The default
-model's [mean over all of them](#rmse) is above that of the shared ones, and above the sparse
-probit's, so these ratios do not show that it is the better of the two there.
-
 ## Coverage of 95% intervals (Table 3)
 
 {coverage}
 
 The default model's weak spot is the top realm of new subjects in the nonproportional setting,
-where its intervals hold the truth much less often than 95% of the time.
+where its intervals hold the truth less often than 95% of the time.
 
 ## Where the paper differs
 
@@ -148,8 +137,7 @@ def replicate(setting, model, number):
         fit = rt.fit_cox(data["in"], **QUIET)
         fit = HeldCount(fit) if model == "held" else fit
     else:
-        draws = {"draws": SHORT_DRAWS[setting]} if model == "short" else {}
-        fit = rt.fit_bart(data["in"], seed=number, **BARTS[model], **draws, **QUIET)
+        fit = rt.fit_bart(data["in"], seed=number, **BARTS[model], **QUIET)
     return pl.concat(
         accuracy(fit, data[sample], simulation.truth).with_columns(
             setting=pl.lit(setting), model=pl.lit(model), sample=pl.lit(sample), number=number
@@ -169,23 +157,21 @@ def admission_rows():
 
 def ratio_rows(results):
     overall = results.filter(realm="all")
-    for setting, model, sample in product(SETTINGS, ("short", "full"), ("in", "out")):
-        if model not in REPLICATES[setting]:
-            continue
+    for setting, sample in product(SETTINGS, ("in", "out")):
         own, cells = overall.filter(setting=setting, sample=sample), []
         for other in ("probit", "sparse"):
-            pairs = own.filter(model=model).join(own.filter(model=other), "number")
+            pairs = own.filter(model="default").join(own.filter(model=other), "number")
             ours, theirs = pairs["rmse"], pairs["rmse_right"]
             ratio = ours.mean() / theirs.mean()
             cells.append(with_error(ratio + (ours - ratio * theirs) / theirs.mean(), 2))
-        yield [setting.capitalize(), LABELS[model], sample, pairs.height, *cells]
+        yield [setting.capitalize(), sample, pairs.height, *cells]
 
 
 def realm_table(results, metric):
     rows = []
     for setting, sample, model in product(SETTINGS, ("in", "out"), LABELS):
         own = results.filter(setting=setting, sample=sample, model=model)
-        if own.is_empty() or (model == "full" and metric not in ("coverage", "rmse")):
+        if own.is_empty():
             continue
         overall, *realms = (own.filter(realm=realm)[metric] for realm in ALL_REALMS)
         cells = [with_error(overall), *(f"{realm.mean():z.3f}" for realm in realms[:-1])]
@@ -219,10 +205,8 @@ def figure(results):
 
 
 def report(results):
-    results = results.with_columns(ratio=pl.col("bias") / pl.col("rmse"))
-    compared = ["Setting", "Model", "Sample", "Data sets", "Of probit", "Of probit, sparse"]
+    compared = ["Setting", "Sample", "Data sets", "Of probit", "Of probit, sparse"]
     page = PAGE.format(
-        short_draws=" or ".join(f"{draws} x 7 ({name})" for name, draws in SHORT_DRAWS.items()),
         data_sets=DATA_SETS,
         ratios=table(compared, ratio_rows(results)),
         coverage=realm_table(results, "coverage"),

@@ -80,6 +80,7 @@ def fit_bart(
         seed: One seed gives one answer, on any `threads` or `executor`.
         executor: Runs the chains, each with `threads` threads.
         checkpoint: A file that is kept up to date, and from which the same call resumes.
+        progress: Shows a bar for long fits.
     """
     options = Options(
         link=link,

@@ -42,9 +42,10 @@ EXPLAINED_HORIZON = 30.0
 class BartFit(Contrasts):
     """Posterior draws of the trees.
 
-    Summaries have `mean`, and `lower` and `upper` unless `level` is None. With `draws=True` they
-    have `chain`, `draw` and `value` instead. An `executor`, which may be a Dask client, takes the
-    subjects in batches, each on `threads` threads. `progress` shows a bar for long calls.
+    In every method `data` holds the subjects, who need not be those of training. Summaries have
+    `mean`, and `lower` and `upper` unless `level` is None. With `draws=True` they have `chain`,
+    `draw` and `value` instead. An `executor`, which may be a Dask client, takes the subjects in
+    batches, each on `threads` threads. `progress` shows a bar for long calls.
     """
 
     def intensity(

@@ -78,9 +78,9 @@ class Sampled(Fit):
         return summary_frame(pl.DataFrame({"key": [0]}), draws.reshape(1, -1, 1)).drop("key")
 
     def level_effects(self, name: str, *, level: float = 0.95) -> pl.DataFrame:
-        """level, subjects, mean, lower, upper: what each level of a category multiplies the rate
-        by, against the average level. The last row, with a null level, is any other level: one
-        that is unseen, or that too few subjects hold to be named.
+        """level, subjects, mean, lower, upper: what each level of the category `name` multiplies
+        the rate by, against the average level. The last row, with a null level, is any other level:
+        one that is unseen, or that too few subjects hold to be named.
 
         Under logit it multiplies the odds, and under probit it is added to f.
         """
@@ -186,7 +186,7 @@ class Sampled(Fit):
         )
 
     def autocorrelation(self, lags: int = 40) -> pl.DataFrame:
-        """quantity, lag, autocorrelation of the traces, averaged over the chains."""
+        """quantity, lag, autocorrelation of the traces up to `lags`, averaged over the chains."""
         lags = whole_number("lags", lags, 1, 10**6)
         return pl.concat(
             pl.DataFrame({"quantity": name, "lag": np.arange(len(found)), "autocorrelation": found})
