@@ -109,8 +109,9 @@ def complaint(model: str, table: pl.DataFrame, least_ess: float) -> str | None:
     row = headline(table).filter(median & pl.col("ess").is_not_null()).to_dicts()
     if not row or row[0]["nested_rhat"] is None:
         return f"{model}: too few draws"
-    # Even at convergence, the means of the groups' halves differ by their Monte Carlo error.
-    unsettled = row[0]["nested_rhat"] ** 2 - 1 - 2 * tuning.GROUPS / row[0]["ess"]
+    # Even at convergence, the means of the groups' halves differ by their Monte Carlo error,
+    # and from so few groups that is itself known only to about a half.
+    unsettled = row[0]["nested_rhat"] ** 2 - 1 - 1.5 * 2 * tuning.GROUPS / row[0]["ess"]
     if unsettled > MOST_UNSETTLED:
         return f"{model}: {describe(row[0])}, so the warm-up is too short"
     return f"{model}: {describe(row[0])}" if row[0]["ess"] < least_ess else None

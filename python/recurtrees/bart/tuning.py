@@ -66,9 +66,9 @@ class Need(Enum):
     ESS below which it is not to be trusted. At an ESS of 100 the Monte Carlo error is a tenth of
     the posterior sd."""
 
-    MAIN = 170, 28.0, 100
+    MAIN = 155, 28.0, 100
     ENTRY = 150, 8.0, 25
-    WINDOWS = 35, 4.0, 12
+    WINDOWS = 30, 4.0, 12
     DEATH = 25, 2.0, 12
 
     def __init__(self, enough_ess: float, seconds: float, least_ess: float) -> None:
@@ -102,8 +102,8 @@ def default_effort(need: Need, link: str, rows: int, variables: int, saturated: 
     else:
         slowness = SATURATED_SLOWNESS if saturated else 1
         longest = slowness * (500 if is_wide else 250)
-        warmup = 25 * int(np.clip(0.1 * slowness / cost, 125, longest) / 25)
-        draws = 64 if cost < 0.0008 else 48
+        warmup = 25 * int(np.clip(0.14 * slowness / cost, 125, longest) / 25)
+        draws = 64 if cost < 0.0005 else 48
         thin = int(np.clip(0.001 * slowness / cost, 1, 4 * slowness))
         passes = 6 if is_wide and cost < 0.0005 else 3
     chain_seconds = cost * (warmup + draws * thin)
