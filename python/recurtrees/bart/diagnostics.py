@@ -19,6 +19,9 @@ COHORT_MEAN, SUBJECT, MEDIAN_SUBJECT = "cohort mean", "subject", "median subject
 MAIN = "events"
 # The share of the posterior variance that may be owed to the chains' starts, or to drift.
 MOST_UNSETTLED = 0.1
+# The shift from the chains' first halves to their second that counts as drift, in posterior sd, and
+# how many standard errors it must be.
+MOST_DRIFT, DRIFT_ERRORS = 0.2, 2
 # From so many chains, the spread of their means is a better guide than their autocorrelation.
 MANY_CHAINS = 8
 
@@ -103,8 +106,24 @@ def precision(table: pl.DataFrame) -> str:
     return f"trust {digits} significant digit{'s' * (digits != 1)}; {found}"
 
 
-def complaint(model: str, table: pl.DataFrame, least_ess: float) -> str | None:
-    """What is wrong with one model's rows of `mixing`, if anything."""
+def _drifts(traces: dict[str, Floats]) -> bool:
+    """Pairing each chain with itself sees a drift that the chains' differences hide from R-hat."""
+    values = stacked(traces)[:, :, 1:]
+    if len(values) < tuning.GROUPS:
+        return False
+    first, second = (half.mean(axis=1) for half in np.array_split(values, 2, axis=1))
+    shifts = (second - first) / values.std(axis=(0, 1)).clip(min=1e-300)
+    square, noise = (
+        np.mean(shifts.mean(axis=0) ** 2),
+        shifts.var(axis=0, ddof=1).mean() / len(values),
+    )
+    return bool(square - noise > MOST_DRIFT**2 and square > DRIFT_ERRORS**2 * noise)
+
+
+def complaint(
+    model: str, traces: dict[str, Floats], table: pl.DataFrame, least_ess: float
+) -> str | None:
+    """What is wrong with one model's traces and its rows of `mixing`, if anything."""
     median = pl.col("quantity").str.starts_with(MEDIAN_SUBJECT)
     row = headline(table).filter(median & pl.col("ess").is_not_null()).to_dicts()
     if not row or row[0]["nested_rhat"] is None:
@@ -112,7 +131,7 @@ def complaint(model: str, table: pl.DataFrame, least_ess: float) -> str | None:
     # Even at convergence, the means of the groups' halves differ by their Monte Carlo error,
     # and from so few groups that is itself known only to about a half.
     unsettled = row[0]["nested_rhat"] ** 2 - 1 - 1.5 * 2 * tuning.GROUPS / row[0]["ess"]
-    if unsettled > MOST_UNSETTLED:
+    if unsettled > MOST_UNSETTLED or _drifts(traces):
         return f"{model}: {describe(row[0])}, so the warm-up is too short"
     return f"{model}: {describe(row[0])}" if row[0]["ess"] < least_ess else None
 

@@ -119,7 +119,10 @@ def sample(
     with execution.job(sum(x.most_cost for x in models), "Sampling") as running:
         outcomes = {x.name: x.sample(execution, running, saved) for x in models}
     mixing = {name: diagnostics.mixing(name, x.traces) for name, x in outcomes.items()}
-    found = (diagnostics.complaint(x.name, mixing[x.name], x.need.least_ess) for x in models)
+    found = (
+        diagnostics.complaint(x.name, outcomes[x.name].traces, mixing[x.name], x.need.least_ess)
+        for x in models
+    )
     main = outcomes[diagnostics.MAIN].posterior
     diagnostics.warn_of(list(filter(None, found)), main.settings, main.layout.link)
     return _assembled(specification, outcomes, pl.concat(mixing.values()))
