@@ -304,7 +304,8 @@ def simulate(
         admitted = going[inside & (first < expected(layout, event_f[state] + log_z[going]))]
         dies = inside & (second < expected(layout, death_f[state]))
         death[going[dies]] = time[dies]
-        last[admitted], count[admitted] = now[admitted], count[admitted] + 1
+        last[admitted] = now[admitted]
+        count[admitted] += now[admitted] <= layout.end
         discharge[admitted] = now[admitted] + random.choice(lengths, len(admitted), p=masses)
         found.append((admitted, now[admitted], discharge[admitted]))
         going = going[inside & ~dies]

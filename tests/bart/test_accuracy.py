@@ -87,3 +87,18 @@ def test_every_chain_on_tables_finds_the_few_variables_among_many():
     since_event, flag = 1, 4 + names.index("x11")
     for variable in (since_event, flag):
         assert trees.count(trees.variable == variable).reshape(8, -1).any(axis=1).all()
+
+
+@pytest.mark.parametrize("frailty", [True, False])
+def test_a_falling_rate_does_not_climb_past_the_training_follow_up(frailty):
+    """Subjects differ widely, and drop out of the habit unseen."""
+    random, n = np.random.default_rng(0), 800
+    active = random.exponential(400, n).clip(max=365)
+    who = np.arange(n).repeat(random.poisson(0.03 * random.gamma(0.7, 1 / 0.7, n) * active))
+    events = pl.DataFrame({"id": who, "time": random.uniform(0, active[who])})
+    data = rt.from_events(pl.DataFrame({"id": range(n), "exit": 365}), events)
+    fit, years = quiet_fit(data, frailty=frailty, **SHORT), 365 * np.arange(1, 6)
+    for at in (None, 0):
+        means = fit.forecast(data.take(range(300)), years, at, level=None)["mean"].to_numpy()
+        yearly = np.diff(means.reshape(-1, len(years)).mean(axis=0), prepend=0)
+        assert (yearly[1:] < 1.03 * yearly[:-1]).all(), yearly

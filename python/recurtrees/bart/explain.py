@@ -60,7 +60,7 @@ def _explained(
             values[FRAILTY] = frailties(posterior, states.past, simulator.execution)["mean"]
         contributions[FRAILTY] = np.log(values[FRAILTY].to_numpy())
     elif forecaster.from_entry.events.frailty_variance is not None:
-        # At entry nothing is known of it, and in a window the summaries of the past stand for it.
+        # At entry nothing is known of it. A window's is fresh, and summaries carry the past.
         values[FRAILTY], contributions[FRAILTY] = values[BASELINE], np.zeros(len(starts))
     start, variable = np.divmod(np.arange(len(starts) * len(contributions)), len(contributions))
     texts = pl.concat([_as_text(values[name]) for name in contributions], rechunk=True)

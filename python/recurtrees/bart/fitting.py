@@ -1,13 +1,12 @@
 """`fit_bart`: from EventData to a checked posterior."""
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Executor
 from dataclasses import replace
 from os import PathLike
 
 import polars as pl
 
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees.bart import diagnostics
 from recurtrees.bart.checkpoint import Checkpoint
 from recurtrees.bart.model import BartFit
@@ -47,13 +46,14 @@ def fit_bart(
     missing: str = "split",
     seed: int = 0,
     threads: int | None = None,
-    executor: Executor | None = None,
+    executor: ExecutorLike | None = None,
     checkpoint: str | PathLike[str] | None = None,
     progress: bool = True,
 ) -> BartFit:
     """Fit recurrent-event BART, and a second model for death if the data has deaths.
 
     Args:
+        data: The cohort to fit.
         link: "cloglog", or the paper's "probit" or "logit".
         frailty: Whether each subject has a gamma frailty. By default it has under cloglog, unless
             most events come in unbroken runs of ticks, which do not show how high a rate is.

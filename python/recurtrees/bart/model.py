@@ -1,6 +1,5 @@
 """The fitted BART model, and the questions that it answers."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,7 +15,7 @@ from recurtrees._base.arguments import (
     whole_number,
 )
 from recurtrees._base.errors import DataError, warn
-from recurtrees._runtime.execution import Execution
+from recurtrees._runtime.execution import Execution, ExecutorLike
 from recurtrees._tables.frames import Frame
 from recurtrees._tables.units import Length
 from recurtrees.bart.contrasts import Contrasts
@@ -57,7 +56,7 @@ class BartFit(Contrasts):
         level: float | None = 0.95,
         draws: bool = False,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time and the intensity, given each subject's own history and what that says of its
@@ -85,7 +84,7 @@ class BartFit(Contrasts):
         level: float | None = 0.95,
         draws: bool = False,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time and the rate summed over time at risk. Past a subject's exit its history is
@@ -101,7 +100,7 @@ class BartFit(Contrasts):
         level: float | None = 0.95,
         draws: bool = False,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time, S, F1, F2 and their intervals: the chances, by each of the `times`, of being
@@ -131,7 +130,7 @@ class BartFit(Contrasts):
         paths: int = PREDICT_PATHS,
         seed: int = 0,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, time, mean, lower, upper: expected events by the `times`, given the covariates at
@@ -158,7 +157,7 @@ class BartFit(Contrasts):
         paths: int = FORECAST_PATHS,
         seed: int = 0,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, at, horizon, mean, lower, upper, p_event, p_death, stay_time, count_lower,
@@ -188,7 +187,7 @@ class BartFit(Contrasts):
         at: At = None,
         *,
         threads: int | None = None,
-        executor: Executor | None = None,
+        executor: ExecutorLike | None = None,
         progress: bool = True,
     ) -> pl.DataFrame:
         """id, at, variable, value, contribution: what raises or lowers each forecast.

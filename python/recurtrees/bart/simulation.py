@@ -44,6 +44,7 @@ class Simulation(NamedTuple):
     frailties: Floats
     stay_lengths: Floats
     stay_longer: Floats
+    follow_up: float
     paths: int
     seed: int
 
@@ -187,6 +188,7 @@ class Simulator:
                 frailties=states.frailties(rows, draws, self.execution).ravel(),
                 stay_lengths=self.stays.lengths,
                 stay_longer=self.stays.longer,
+                follow_up=states.posterior.layout.end,
                 paths=self.paths,
                 seed=self.seed,
             )

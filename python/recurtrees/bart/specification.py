@@ -1,6 +1,7 @@
 """Which models a fit needs, and the settings of each."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -131,8 +132,13 @@ def _plans(
         count = min(count, whole_number("chains", options.chains, 1, MAX_CHAINS))
     cuts = (windows.cut(data, seed, number, tick) for number in range(count))
     own_steps = steps._replace(link="cloglog", grid=None, tick=tick)
-    plans["windows"] = Plan.of_windows(cuts, binning._replace(steps=own_steps), threads)
-    return plans, windows
+    plan = Plan.of_windows(cuts, binning._replace(steps=own_steps), threads)
+    if main.is_saturated:
+        return plans | {"windows": plan}, windows
+    # A window's frailty stands for its count. Trees on the count forecast no better, and with few
+    # long windows to learn from they would make the rate climb.
+    without_count = replace(plan.layout, count_cuts=np.empty(0))
+    return plans | {"windows": replace(plan, layout=without_count)}, windows
 
 
 def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
@@ -146,8 +152,9 @@ def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
         thin=options.thin,
         segment_passes=options.segment_passes,
     )
-    # In windows, the summaries of the past forecast better without a frailty beside them.
-    can_be_frail = link == "cloglog" and not death and role != "windows"
+    is_frail = not plan.is_saturated if options.frailty is None else bool(options.frailty)
+    if role == "windows":
+        is_frail = not len(plan.layout.count_cuts)
     settings = Settings(
         trees=trees,
         base=number_between("base", options.base, 0, 1),
@@ -161,8 +168,7 @@ def _model(role: str, plan: Plan, death: bool, options: Options) -> Model:
         thin=effort.thin,
         segment_passes=effort.segment_passes,
         seed=checked_seed(options.seed),
-        frailty=can_be_frail
-        and (not plan.is_saturated if options.frailty is None else bool(options.frailty)),
+        frailty=is_frail and link == "cloglog" and not death,
         treatment=options.treatment,
     )
     centre = offset(plan.layout, plan.cohorts[0].spells, death)

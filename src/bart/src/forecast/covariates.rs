@@ -81,12 +81,12 @@ impl<'a> Covariates<'a> {
         }
     }
 
-    /// Fills the lanes for paths from these starts of the block, after `events` further events.
+    /// Fills the lanes for paths from these starts of the block, each after so many further events.
     #[inline(always)]
     pub fn load(
         &self,
         dynamics: &Dynamics,
-        (starts, events): (&[usize], usize),
+        (starts, events): (&[usize], &[u16]),
         columns: &mut [Column],
         fixed: &mut [Word; 2],
     ) {
@@ -110,8 +110,9 @@ impl<'a> Covariates<'a> {
         );
         for (index, &covariate) in formulas.iter().enumerate() {
             let counts = all.formula_bins.len() / (formulas.len() * all.time.len());
-            for (bin, start) in columns[CLOCK_VARIABLES + covariate].iter_mut().zip(starts) {
-                let row = (self.block.start + start) * counts + events.min(counts - 1);
+            let bins = columns[CLOCK_VARIABLES + covariate].iter_mut();
+            for ((bin, start), &events) in bins.zip(starts).zip(events) {
+                let row = (self.block.start + start) * counts + usize::from(events).min(counts - 1);
                 *bin = all.formula_bins[row * formulas.len() + index];
             }
         }

@@ -57,6 +57,9 @@ pub struct Forecast<'a> {
     pub draws: &'a [usize],
     pub stays: Stays<'a>,
     pub starts: Starts<'a>,
+    /// The end of the training follow-up. There f stops following time, so it stops following the
+    /// count too: a count that rose alone would read as an ever higher rate.
+    pub follow_up: f64,
     /// The most that a start gets under each draw.
     pub paths: usize,
     pub seed: u64,

@@ -58,6 +58,8 @@ struct SimulatedPath {
     now: f64,
     discharge: f64,
     last_event: f64,
+    /// The simulated events that f sees.
+    counted: u16,
     time_step: u8,
     since_step: u8,
 }
@@ -259,6 +261,7 @@ impl<'a> Simulator<'a> {
                 now: start.now,
                 discharge: start.now,
                 last_event: starts.last_event[known],
+                counted: 0,
                 time_step: dynamics.time.of_bin[usize::from(start.time_bin)],
                 since_step: dynamics.since.of_bin[usize::from(start.since_bin)],
             };
@@ -292,12 +295,12 @@ impl<'a> Simulator<'a> {
     fn load(&mut self, dynamics: &Dynamics, paths: &[SimulatedPath], events: usize) {
         let (lanes, horizons) = (&mut self.next_event, self.forecast.horizons());
         let prior_events = &self.forecast.starts.prior_events[self.first..];
-        let mut starts = [0; WORD];
+        let (mut starts, mut counted) = ([0; WORD], [0; WORD]);
         let (mut times, mut sinces, mut counts) = ([0; WORD], [0; WORD], [0; WORD]);
         for (lane, path) in (0..WORD).zip(paths) {
             let start = path.start as usize;
-            let count = prior_events[start] as usize + events;
-            starts[lane] = start;
+            let count = prior_events[start] as usize + usize::from(path.counted);
+            (starts[lane], counted[lane]) = (start, path.counted);
             (times[lane], sinces[lane]) = (path.time_step, path.since_step);
             counts[lane] = self.count_bins[count.min(self.count_bins.len() - 1)];
             lanes.now[lane] = path.now;
@@ -310,7 +313,7 @@ impl<'a> Simulator<'a> {
         let (columns, starts) = (&mut lanes.columns, &starts[..paths.len()]);
         (columns[TIME], columns[SINCE], columns[COUNT]) = (times, sinces, counts);
         self.covariates
-            .load(dynamics, (starts, events), columns, &mut lanes.fixed);
+            .load(dynamics, (starts, &counted), columns, &mut lanes.fixed);
     }
 
     /// Adds what is expected of each path up to its next event.
@@ -440,6 +443,7 @@ impl<'a> Simulator<'a> {
         for (lane, path) in (0..WORD).zip(&mut self.next_paths[first..]) {
             (path.now, path.last_event) = (placed.positions[lane], placed.times[lane]);
             path.discharge = placed.discharges[lane];
+            path.counted += u16::from(path.last_event <= forecast.follow_up);
             path.frailty_rate = placed.frailty_rates.0[lane];
         }
         if self.detail == Detail::Totals && forecast.stays.take_time() {

@@ -65,6 +65,7 @@ struct Simulation<'py> {
     frailties: Array<'py, f64>,
     stay_lengths: Array<'py, f64>,
     stay_longer: Array<'py, f64>,
+    follow_up: f64,
     paths: usize,
     seed: u64,
 }
@@ -86,6 +87,7 @@ impl Simulation<'_> {
                 levels: self.levels.as_slice()?,
                 frailties: self.frailties.as_slice()?,
             },
+            follow_up: self.follow_up,
             paths: self.paths,
             seed: self.seed,
         })
