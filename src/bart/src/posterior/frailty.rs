@@ -57,20 +57,22 @@ impl Frailty {
     }
 
     /// After a tick of this exposure that held an event. The posterior, the prior times
-    /// 1 − exp(−z × exposure), is replaced by the Gamma with its mean and variance (assumed density
-    /// filtering).
+    /// 1 − exp(−z × exposure), is replaced by the Gamma with its mean and, nearly, its mean log
+    /// (assumed density filtering).
     #[inline(always)]
     pub fn after_event_in_tick(self, exposure: f32) -> Self {
         let (relative, log) = self.growth(exposure);
-        let (hazard, kept) = (self.shape * log, 1.0 / (1.0 + relative));
-        let lost = relative * kept;
+        let (hazard, inverse) = (self.shape * log, self.shape.recip());
+        let odds_of_none = exp(-hazard) / chance(hazard);
         // The mean grows by the factor 1 + gain.
-        let gain = exp(-hazard) * lost / chance(hazard);
-        let spread = 1.0 + gain * (1.0 + kept) - self.shape * gain * (lost + gain);
-        let factor = (1.0 + gain) / spread;
+        let gain = odds_of_none * relative / (1.0 + relative);
+        // The gap between the log mean and the mean log is nearly linear in 1 / shape. It narrows by
+        // this share of what an event at a known moment would do.
+        let share = (odds_of_none * log - ln_1p(gain)) / (inverse - ln_1p(inverse) + TINY);
+        let factor = (self.shape + 1.0) / (self.shape + 1.0 - share.clamp(0.0, 1.0));
         Self {
-            shape: self.shape * factor * (1.0 + gain),
-            rate: self.rate * factor,
+            shape: self.shape * factor,
+            rate: self.rate * factor / (1.0 + gain),
         }
     }
 
