@@ -30,7 +30,7 @@ pub const RARE: f64 = 0.02;
 pub const STUMP_RATE: f64 = 4.0;
 /// Imputation costs several sweeps, so it runs after at most this many, and before each draw.
 pub const IMPUTE_EVERY: usize = 5;
-/// Rows to a block: small enough for the second-resolution cache and to share among threads. Sums are
+/// Rows to a block: small enough for the second-level cache and to share among threads. Sums are
 /// combined block by block, so draws do not depend on the number of threads.
 pub const BLOCK_ROWS: usize = 1 << 16;
 

@@ -1,4 +1,4 @@
-//! A control variate for the events that follow a path's next one.
+//! Control variates, for the events that follow a path's next one and for its time in stays.
 //!
 //! If an event changed nothing but what is known of the frailty, the events to follow it would be a
 //! known function of its quantile, with a known mean. Adding that mean and subtracting the value at
@@ -63,5 +63,21 @@ impl Control {
         for (total, (counts, coefficients)) in totals.iter_mut().zip(horizons) {
             *total -= weight * coefficients.0[lane] * (counts.0[lane] - before).max(0.0);
         }
+    }
+}
+
+/// A control variate for the time in stays: a stay's mean length by each end, less that drawn. It
+/// has mean zero, and leaves only the noise of deaths in the stay.
+#[inline(always)]
+pub fn control_stay(
+    totals: &mut [f64],
+    ends: &[f64],
+    weight: f32,
+    (admitted, length): (f64, f64),
+    restricted_mean: impl Fn(f64) -> f64,
+) {
+    for (total, end) in totals.iter_mut().zip(ends) {
+        let most = (end - admitted).max(0.0);
+        *total += f64::from(weight) * (restricted_mean(most) - length.min(most));
     }
 }

@@ -16,7 +16,8 @@ use crate::simd::WORD;
 
 /// Of the run that decides how many paths each start gets.
 const TRIAL_PATHS: usize = 8;
-/// Groups of draws that share their numbers, and the most subjects with numbers of their own, when a cohort is averaged.
+/// When a cohort is averaged: the groups of draws that share their numbers, and the most subjects
+/// with numbers of their own.
 const COHORT_GROUPS: usize = 8;
 const COHORT_SETS: usize = 8192;
 /// A cohort is dealt to at most this many tasks for each group, whatever the number of threads.

@@ -84,7 +84,7 @@ impl Steps {
     }
 }
 
-/// Rules on the two time layout refer to steps, not to bins.
+/// Rules on the two time axes refer to steps, not to bins.
 pub struct Dynamics {
     /// The event model, then the death model if there is one.
     pub models: Vec<Model>,

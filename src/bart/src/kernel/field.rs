@@ -12,7 +12,7 @@ use crate::simd::{
 };
 use crate::trees::{Split, SufficientStats};
 
-/// Words handled together. They stay in the first-resolution cache, and their `f32` sums stay precise.
+/// Words handled together. They stay in the first-level cache, and their `f32` sums stay precise.
 const TILE: usize = 64;
 
 /// The values of one block's units at one resolution, and the cells that they were last divided into.

@@ -160,12 +160,12 @@ impl Filter<'_> {
         let scored = self.quantity == Quantity::LogLikelihood;
         let eventless = span.periods - f32::from(u8::from(self.in_ticks)) * span.events as f32;
         if scored {
-            for lane in 0..GROUP {
-                values[lane] -= frailties.get(lane).hazard(hazards[lane] * eventless);
+            for (lane, value) in values.iter_mut().enumerate() {
+                *value -= frailties.get(lane).hazard(hazards[lane] * eventless);
             }
         }
-        for lane in 0..GROUP {
-            frailties.set(lane, frailties.get(lane).exposed(hazards[lane] * eventless));
+        for (lane, hazard) in hazards.iter().enumerate() {
+            frailties.set(lane, frailties.get(lane).exposed(hazard * eventless));
         }
         for _ in 0..span.events {
             if scored {
@@ -176,8 +176,8 @@ impl Filter<'_> {
                 }
             }
             if self.in_ticks {
-                for lane in 0..GROUP {
-                    frailties.set(lane, frailties.get(lane).after_event_in_tick(hazards[lane]));
+                for (lane, &hazard) in hazards.iter().enumerate() {
+                    frailties.set(lane, frailties.get(lane).after_event_in_tick(hazard));
                 }
             } else {
                 for lane in 0..GROUP {

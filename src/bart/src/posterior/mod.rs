@@ -49,7 +49,8 @@ impl Draws {
     pub fn new(stored: StoredDraws, variables: usize) -> Result<Self> {
         let trees = stored.packed.unpack(variables)?;
         let count = trees.len().checked_div(stored.trees).unwrap_or(0);
-        let by_draw = |effects: &Vec<f32>| !effects.is_empty() && effects.len() % count == 0;
+        let by_draw =
+            |effects: &Vec<f32>| !effects.is_empty() && effects.len().is_multiple_of(count);
         if count == 0
             || count * stored.trees != trees.len()
             || ![0, count].contains(&stored.frailty_variance.len())

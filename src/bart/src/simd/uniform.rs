@@ -71,15 +71,15 @@ impl Uniforms {
             self.fill_normals(&mut normals);
             for normals in &normals {
                 let uniforms = self.word();
-                for lane in 0..WORD {
+                for (lane, waits) in waiting.iter_mut().enumerate() {
                     let (x, mode) = (normals.0[lane], modes.0[lane]);
                     let step = (x / (9.0 * mode).sqrt()).max(-0.999_999);
                     let log_cube = 3.0 * ln_1p(step);
                     let excess = step * (3.0 + step * (3.0 + step));
                     let accepted = ln(uniforms.0[lane]) < 0.5 * x * x + mode * (log_cube - excess);
-                    let taken = waiting[lane] & u32::from(accepted & (step > -0.999_999));
+                    let taken = *waits & u32::from(accepted & (step > -0.999_999));
                     logs.0[lane] += taken as f32 * log_cube;
-                    waiting[lane] -= taken;
+                    *waits -= taken;
                 }
             }
         }

@@ -46,8 +46,8 @@ pub struct Span {
     pub events: u32,
 }
 
-/// A slot is an event time of a stratum, or a time of death in Ghosh and Lin's model. Each stratum opens with an empty slot at time −∞, where
-/// its cumulative sums are zero.
+/// A slot is an event time of a stratum, or a time of death in Ghosh and Lin's model. Each
+/// stratum opens with an empty slot at time −∞, where its cumulative sums are zero.
 pub struct RiskSets {
     /// Stratum `s` owns slots `strata[s]..strata[s + 1]`.
     pub strata: Vec<u32>,
