@@ -59,11 +59,12 @@ class Model:
             self.plan.footprint(replace(settings, chains=self.most_chains)),
             partial(checkpoint.save, self.name) if checkpoint else None,
         )
-        chains = runner.finish(saved or [Chain()] * settings.chains, weighted)
-        outcome = self.outcome(chains[: settings.chains], 1, execution)
-        if (wanted := self._chains_wanted(outcome)) > settings.chains:
-            chains = runner.finish(chains + [Chain()] * (wanted - len(chains)), weighted)
-            outcome = self.outcome(chains, wanted // settings.chains, execution)
+        chains, count, wanted = saved, 0, settings.chains
+        while count < wanted:
+            count = wanted
+            chains = runner.finish(chains + [Chain()] * (count - len(chains)), weighted)
+            outcome = self.outcome(chains[:count], count // settings.chains, execution)
+            wanted = self._chains_wanted(outcome)
         weighted.advance((self.most_chains - len(chains)) * settings.sweeps)
         return outcome
 
@@ -135,8 +136,10 @@ class Model:
         return tuple(np.concatenate(parts) for parts in zip(*by_chain, strict=True))
 
     def _chains_wanted(self, outcome: Outcome) -> int:
-        first = self.settings.chains
-        if self.most_chains == first:
-            return first
-        shortfall = self.need.enough_ess / diagnostics.typical_ess(outcome.traces)
-        return min(self.most_chains, first * max(round(shortfall), 1))
+        first, count = self.settings.chains, outcome.posterior.settings.chains
+        if count == self.most_chains:
+            return count
+        share = diagnostics.typical_ess(outcome.traces) / self.need.enough_ess
+        if share >= tuning.NEAR_ENOUGH:
+            return count
+        return min(self.most_chains, first * math.ceil(count / first / share - 0.25))

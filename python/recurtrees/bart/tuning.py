@@ -30,6 +30,8 @@ MOST_WINDOW_SUBJECTS = 200_000
 
 GROUPS = 4
 """Chains start from so many places."""
+NEAR_ENOUGH = 0.72
+"""No chains are added once the ESS, which is itself rough, is this share of what is wanted."""
 WATCHED_SUBJECTS = 50
 ROUND_SECONDS = 5.0
 
@@ -66,7 +68,7 @@ class Need(Enum):
     ESS below which it is not to be trusted. At an ESS of 100 the Monte Carlo error is a tenth of
     the posterior sd."""
 
-    MAIN = 155, 28.0, 100
+    MAIN = 170, 28.0, 100
     ENTRY = 150, 8.0, 25
     WINDOWS = 30, 4.0, 12
     DEATH = 25, 2.0, 12
@@ -101,8 +103,8 @@ def default_effort(need: Need, link: str, rows: int, variables: int, saturated: 
         warmup, draws, thin, passes = 200, 64, 2, 6
     else:
         slowness = SATURATED_SLOWNESS if saturated else 1
-        longest = slowness * (500 if is_wide else 250)
-        warmup = 25 * int(np.clip(0.14 * slowness / cost, 125, longest) / 25)
+        seconds, longest = (0.14, 500) if is_wide else (0.1, 250)
+        warmup = 25 * int(np.clip(seconds * slowness / cost, 125, longest * slowness) / 25)
         draws = 64 if cost < 0.0005 else 48
         thin = int(np.clip(0.001 * slowness / cost, 1, 4 * slowness))
         passes = 6 if is_wide and cost < 0.0005 else 3
