@@ -121,8 +121,8 @@ class HeldCount:
         months = data.person_periods(times).collect()
         months = months.with_columns(id=pl.struct("id", "prior_events").rle_id())
         states = months.unique("id", maintain_order=True).with_columns(exit=times[-1])
-        held = rt.from_events(
-            states, months.select("id", "time").clear(), covariates=[*data.covariates]
+        held = rt.from_intervals(
+            states.with_columns(start=0, stop="exit", event=0), covariates=[*data.covariates]
         )
         curves = self.fit.cumulative_intensity(held, times, **options)
         return curves[months["id"].to_numpy() * len(times) + np.arange(months.height) % len(times)]

@@ -97,7 +97,9 @@ def default_effort(need: Need, link: str, rows: int, variables: int, saturated: 
         thin = max(1, round(slowness * (4 if is_inferential else 1)))
         warmup, draws, passes = 500 + 12 * thin, 64, 1
     elif not is_inferential:
-        warmup, draws, thin, passes = 100, 32, 2 if cost < 0.0005 else 1, 4 if is_wide else 2
+        # The model that forecasts must have time to find its few variables among hundreds.
+        warmup = 300 if need is Need.WINDOWS and variables > 100 else 100
+        draws, thin, passes = 32, 2 if cost < 0.0005 else 1, 4 if is_wide else 2
     elif cost > 0.005:
         # Only a few chains can be afforded, so each must be longer.
         warmup, draws, thin, passes = 200, 64, 2, 6
