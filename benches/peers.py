@@ -1,6 +1,6 @@
 """Our sampler beside R BART, dbarts, bartz and stochtree: the same rows, 50 trees, one core.
 
-    python benches/peers.py                          # ms a sweep and ESS/s on two data sets
+    python benches/peers.py                          # ms a sweep and ESS/s on three data sets
     python benches/peers.py --rows 15000 1500000     # ms a probit sweep only, on the simulation
 
 ESS is the median bulk ESS of 50 subjects' final cumulative intensity over 4 chains. Seconds are
@@ -29,12 +29,14 @@ import diabetes
 import numpy as np
 import polars as pl
 import recurtrees as rt
+from r_cohorts import TASKS
 from recurtrees._stats import convergence
 
 RUNNERS = Path(__file__).parent / "runners"
 R, PYTHON = ["Rscript", RUNNERS / "sample.R"], [sys.executable, RUNNERS / "sample.py"]
 COMMANDS = {"BART": R, "dbarts": R, "bartz": PYTHON, "stochtree": PYTHON}
 SAMPLERS = [*((peer, "probit") for peer in COMMANDS), ("stochtree", "cloglog")]
+DATA = ["simulation", "diabetes", "rhdnase"]
 SUBJECTS, CHAINS, MOST_DRAWS = 50, 4, 200
 MONTH, ROWS_A_SUBJECT = 30, 60
 
@@ -165,7 +167,7 @@ def main():
     add("--budget", type=float, default=30, help="seconds of sampling for a peer on a data set")
     add("--warmup", type=int, help="a peer's sweeps a chain; default: as sampled, at least 250")
     add("--peers", nargs="*", choices=COMMANDS, default=list(COMMANDS))
-    add("--data", nargs="+", choices=["simulation", "diabetes"], default=["simulation", "diabetes"])
+    add("--data", nargs="+", choices=DATA, default=DATA)
     add("--rows", nargs="+", type=int, help="time sweeps only, at these sizes")
     add("--sweeps", type=int, default=50, help="a peer's warm-up and timed sweeps for --rows")
     options = parser.parse_args()
@@ -177,6 +179,8 @@ def main():
         if "diabetes" in options.data:
             authors_grid = diabetes.load()["stop"].unique().sort().to_list()
             compare("Diabetes sample", diabetes.event_data(), authors_grid, options)
+        if "rhdnase" in options.data:
+            compare("rhDNase trial, by week", TASKS["rhdnase"].load()[0], 7, options)
         print("\nAn ESS is rough when it is under 100 or R-hat is over 1.05: raise --budget.")
 
 
