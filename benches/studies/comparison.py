@@ -69,8 +69,8 @@ a loss of more than two of them.
 
 The fall in integrated squared error from the covariate-free curve; see \
 [evaluation](../evaluation.md).
-A model in which events raise the rate can run away for a subject unlike any in a small training set,
-hence the largest losses.
+A model in which events raise the rate can run away for a subject unlike any in a small training
+set, hence the largest losses.
 
 {score}
 
