@@ -102,7 +102,7 @@ def precision(table: pl.DataFrame) -> str:
     main = rows.row(0, named=True).get("relative_mcse")
     if not main:
         return found
-    digits = max(round(-math.log10(2 * main)) + 1, 1) if main < 0.1 else 0
+    digits = max(round(-math.log10(2 * main)), 1) if main < 0.1 else 0
     return f"trust {digits} significant digit{'s' * (digits != 1)}; {found}"
 
 
