@@ -1,6 +1,6 @@
 """Which of a fit's posteriors answers for a start, and what it is told."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -76,11 +76,13 @@ class Forecaster:
     def numbers(
         self, simulator: Simulator, summary: Summary, starts: Starts, horizons: Floats
     ) -> pl.DataFrame:
-        parts = self.parts(starts)
-        frames = [
-            simulator.by_start(states, states.time[:, None] + horizons, summary, details=True)
-            for _, _, states in parts
-        ]
+        parts, frames = self.parts(starts), []
+        for _, _, states in parts:
+            # Windows are nearly the process of the control variate, and leave it less noise.
+            in_windows = self.windows is not None and states.posterior is self.later
+            own = replace(simulator, paths=-(-simulator.paths // 2)) if in_windows else simulator
+            ends = states.time[:, None] + horizons
+            frames.append(own.by_start(states, ends, summary, details=True))
         return frames[0] if len(parts) == 1 else in_order(parts, frames)
 
 

@@ -33,7 +33,7 @@ from recurtrees.fits.forecasts import Horizons, for_starts, forecast_table, read
 from recurtrees.fits.starts import Starts, read_starts
 
 SAMPLES = 128
-PREDICT_PATHS, FORECAST_PATHS = 4, 4
+PREDICT_PATHS, FORECAST_PATHS = 4, 8
 EXPLAINED_HORIZON = 30.0
 
 

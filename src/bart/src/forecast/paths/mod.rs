@@ -167,9 +167,11 @@ impl<'a> Simulator<'a> {
             let first = self.first_events[last];
             // Few paths can miss the later events, whose share is seldom far below the first's chance.
             let later = (1.0 - first / self.events[last].max(first)).max(first);
+            // Where they are common they come in runs, whose noise would widen the interval.
+            let share = later * (4.0 * later).clamp(0.5, 1.0);
             start.slots = match in_stay_for[index].is_nan() {
-                true if later * (forecast.paths as f32) < LEAST_PATHS => Numbers::OCCASIONAL,
-                true => numbers.slots(later),
+                true if share * (forecast.paths as f32) < LEAST_PATHS => Numbers::OCCASIONAL,
+                true => numbers.slots(share),
                 false => slots,
             };
         }
