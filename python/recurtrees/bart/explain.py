@@ -78,21 +78,21 @@ def _contributions(states: States, simulator: Simulator, horizon: float) -> dict
             "This model was saved by an earlier version, which kept no summary of its training "
             "data to compare subjects with. Refit it to explain its forecasts."
         )
-    layout, draws = posterior.layout, Draws.of(posterior).numbers
+    layout, draws = posterior.layout, Draws.of(posterior)
     bins = [len(cuts) + 1 for cuts in (layout.time_cuts, layout.since_cuts, layout.count_cuts)]
     bins += [2, *(variable.bins for variable in posterior.variables)]
     ends, plain = (states.time + horizon)[:, None], replace(states, formula_names=(), past=None)
-    (simulation,) = simulator.inputs(plain, ends, Draws.of(posterior), count)
+    (simulation,) = simulator.inputs(plain, ends, draws, count)
     size = count * len(posterior.variables)
     completions = simulation.bins.reshape(-1, size) if size else simulation.bins[None]
     baseline, values = 0.0, np.zeros((count, len(bins)))
     # Draws take the completions of missing values in turn.
-    turns = min(len(completions), len(draws))
+    turns = min(len(completions), len(draws.numbers))
     with simulator.execution.job(count * turns, "Explaining") as running:
         for turn in range(turns):
-            own = simulation._replace(draws=draws[turn::turns], bins=completions[turn])
+            own = simulation._replace(draws=draws.numbers[turn::turns], bins=completions[turn])
             found = native(posterior).explain(running, own, posterior.background, bins)
-            share = len(own.draws) / len(draws)
+            share = len(own.draws) / len(draws.numbers)
             baseline += share * found["baseline"]
             values += share * found["contributions"].reshape(values.shape)
     typical, effects = _level_effects(posterior, simulation.levels.reshape(-1, count))

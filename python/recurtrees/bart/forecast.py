@@ -43,7 +43,7 @@ class Forecaster:
     def of(fit: Sampled) -> "Forecaster":
         windows = fit.windows if fit.window_posterior else None
         later = fit.window_posterior or fit.posterior
-        return Forecaster(fit.entry_posterior or fit.posterior, later, windows, fit.count_formulas)
+        return Forecaster(Predictor.of(fit).posterior, later, windows, fit.count_formulas)
 
     def parts(self, starts: Starts) -> list[Part]:
         """A start at its subject's entry is answered as `predict` answers it."""
@@ -66,7 +66,7 @@ class Forecaster:
         return parts
 
     def _in_windows(self, windows: Windows, starts: Starts) -> States:
-        """A window has clocks and a count of its own, and summaries of the past as covariates."""
+        """A window has clocks and a frailty of its own, and summaries of the past as covariates."""
         cut = windows.starting_at(starts.data, starts.subject, starts.time)
         history = cut.history._replace(
             prior_events=np.zeros(len(starts), np.uint32), last_event=cut.last_event

@@ -224,8 +224,10 @@ class BartFit(Contrasts):
         if self.posterior.events.frailty_variance is None:
             raise DataError(NO_FRAILTY)
         data, execution = self._with_formulas(forecast_data(data)), Execution(threads)
-        everyone = Starts(data, np.arange(data.subjects.height), data.times_of(None))
-        starts = everyone if at is None else read_starts(data, at)
+        if at is None:
+            starts = Starts(data, np.arange(data.subjects.height), data.times_of(None))
+        else:
+            starts = read_starts(data, at)
         found = frailties(self.posterior, starts, execution, checked_level(level))
         return starts.keys.hstack(found)
 

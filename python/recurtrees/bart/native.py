@@ -72,4 +72,4 @@ class Summary(NamedTuple):
         return pl.DataFrame([*keys, *map(pl.Series, names, values.T)])
 
 
-ALL_DRAWS, MEAN = Summary(None, True), Summary(None, False)
+ALL_DRAWS = Summary(None, True)

@@ -71,9 +71,6 @@ class ScoredModel:
     def at_own_exit(self, data: EventData) -> Floats:
         """Exact unless a block's distinct exits are too many; then interpolated between some."""
         exits = data.times_of(None)
-        if hasattr(self.fit, "_expected_at"):
-            expected = self.fit._expected_at(data.at_entry(), exits[:, None], self.execution)
-            return np.asarray(expected[:, 0], np.float64)
         order, means = np.argsort(exits, kind="stable"), np.empty(len(exits))
         for first in range(0, len(exits), EXIT_BLOCK):
             block: Positions = np.sort(order[first : first + EXIT_BLOCK])
